@@ -1,0 +1,1 @@
+"""Rigorous questions about a formula on a domain: suprema, ranges and singularities."""

@@ -1,0 +1,53 @@
+"""The errors that netwright raises. Each message gives the value, the cause and a next step."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+
+class NetwrightError(Exception):
+    """The base of every netwright error."""
+
+    exit_code = 1
+
+
+class InputError(NetwrightError, ValueError):
+    """A bad formula, domain, file or argument, or a target that is undefined on its domain."""
+
+    exit_code = 2
+
+
+class ToleranceError(NetwrightError):
+    """The tolerance was not reached, or a claim is false.
+
+    `best` is the best `Compiled` found, and `point` a counterexample. Either may be None.
+    """
+
+    exit_code = 3
+
+    def __init__(self, message: str, best: Any = None, point: Any = None) -> None:
+        super().__init__(message)
+        self.best = best
+        self.point = point
+
+
+class NotUniversalError(NetwrightError):
+    """The tolerance was missed, and this activation or width cannot reach every function."""
+
+    exit_code = 4
+
+
+class OutOfReachError(Exception):
+    """Internal: a construction or a proof does not apply. The message says why."""
+
+
+def check_tolerance(tol: Any) -> float:
+    if isinstance(tol, bool) or not isinstance(tol, Real) or not 0 < float(tol) < math.inf:
+        raise InputError(f"tol is {tol!r}: give a positive finite number, such as 1e-6.")
+    return float(tol)
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}: give a whole number, {least} or more.")
+    return int(value)

@@ -1,0 +1,1 @@
+"""Formulas: one graph type, and everything that reads it."""

@@ -1,0 +1,93 @@
+"""Floating-point evaluation of graphs, with NumPy."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from netwright.arrays import EPS, Array, quiet
+from netwright.expr.ball import evaluate_balls
+from netwright.expr.graph import Expr
+from netwright.expr.ops import OPS, Backend, interpret
+
+_FUNCTIONS: dict[str, Any] = {
+    **{name: op.numpy for name, op in OPS.items()},
+    "where": lambda condition, a, b: np.where(condition > 0, a, b),
+    "sqrt": lambda x: np.sqrt(np.maximum(x, 0)),
+    "reciprocal": lambda x: np.divide(1.0, x),
+    "I": lambda: 1j,
+    "conj": np.conj,
+    "re": np.real,
+    "im": np.imag,
+    "abs2": lambda z: z.real * z.real + z.imag * z.imag,
+}
+_MOST_RECOMPUTED = 20_000  # points a call: beyond that, ball arithmetic takes seconds
+
+
+def to_float(value: Fraction) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf if value > 0 else -math.inf
+
+
+class _NumPy(Backend):
+    def number(self, value: Fraction) -> Any:
+        return to_float(value)
+
+    def call(self, op: str, *args: Any) -> Any:
+        return _FUNCTIONS[op](*args)
+
+    def power(self, x: Any, q: Fraction) -> Any:
+        return np.maximum(x, 0) ** float(q) if q.denominator > 2 else super().power(x, q)
+
+
+class _Shaken(_NumPy):
+    """Moves each rounded result by a few units in the last place, to expose cancellation."""
+
+    def finish(self, e: Expr, value: Any) -> Any:
+        exact = not e.args or e.op in ("where", "relu", "abs", "floor")
+        return value if exact else value * (1 + (e.key[0] / 128 + 1) * EPS * (-1) ** e.key[1])
+
+
+def evaluate(roots: Sequence[Expr], inputs: Sequence[Any], backend: Backend | None = None) -> Array:
+    """The roots' values, stacked along a last axis."""
+    with quiet():
+        values = interpret(roots, backend or _NumPy(), inputs)
+    shape = np.broadcast_shapes(*map(np.shape, inputs))
+    result = np.empty((*shape, len(roots)), np.result_type(*values))
+    for k, value in enumerate(values):
+        result[..., k] = value
+    return result
+
+
+def constant(e: Expr) -> complex:
+    """The value of an expression without variables: a float if it is real."""
+    value: complex = evaluate([e], [])[0].item()
+    return value
+
+
+def limit_balls(roots: Sequence[Expr], point: Sequence[Any]) -> list[Any]:
+    """Values at a point or, where it is a 0/0, just beside it."""
+    balls = evaluate_balls(roots, point, 700)
+    for side in (1, -1):
+        if not all(ball.is_finite() for ball in balls):
+            beside = [Fraction(x) + Fraction(side * (k + 3), 2**110) for k, x in enumerate(point)]
+            balls = evaluate_balls(roots, beside, 1500)
+    return balls
+
+
+def evaluate_accurately(roots: Sequence[Expr], coordinates: Array, accuracy: float) -> Array:
+    """A real graph at rows of coordinates, in high precision where float64 errs by `accuracy`."""
+    columns = list(np.ascontiguousarray(coordinates.T))
+    values = evaluate(roots, columns).astype(float)
+    with quiet():
+        doubt = np.abs(values - evaluate(roots, columns, _Shaken()))
+        doubt = np.nan_to_num(doubt - 64 * EPS * np.abs(values), nan=np.inf).max(axis=1)
+    doubtful = np.flatnonzero(doubt > accuracy)
+    for row in doubtful[np.argsort(-doubt[doubtful])[:_MOST_RECOMPUTED]]:
+        balls = limit_balls(roots, coordinates[row].tolist())
+        values[row] = [float(ball) if ball.is_finite() else np.nan for ball in balls]
+    return values

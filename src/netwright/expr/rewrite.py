@@ -1,0 +1,95 @@
+"""Rewrites that some passes ask for: expansion, and angles as ratios."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from netwright.errors import OutOfReachError
+from netwright.expr import algebra as al
+from netwright.expr.functions import modulus
+from netwright.expr.graph import Expr, fold, ordered
+
+_MOST_TERMS = 4000
+
+
+def _distribute(a: Expr, b: Expr) -> Expr:
+    (a0, left), (b0, right) = al.terms(a), al.terms(b)
+    if len(left) * len(right) > _MOST_TERMS:
+        raise OutOfReachError(f"the expanded formula has more than {_MOST_TERMS} terms")
+    left, right = [(a0, al.ONE), *left], [(b0, al.ONE), *right]
+    return al.linear((p * q, al.multiply(s, t)) for p, s in left if p for q, t in right if q)
+
+
+def expand(e: Expr) -> Expr:
+    """Multiply out the sums and products at the top of `e`."""
+
+    def is_leaf(current: Expr) -> bool:
+        return current.op not in ("add", "mul")
+
+    def rule(current: Expr, args: list[Expr]) -> Expr:
+        if current.op != "mul":
+            return current if is_leaf(current) else al.rebuild(current, args)
+        result = al.ONE
+        for (base, q), expanded in zip(al.factors(current), args, strict=True):
+            if expanded.op == "add" and q.denominator == 1 and 0 < q <= 64:
+                for _ in range(int(q)):
+                    result = _distribute(result, expanded)
+            else:
+                result = _distribute(result, al.power(base, q))
+        return result
+
+    return fold([e], rule, is_leaf)[0]
+
+
+def expand_branches(e: Expr) -> Expr:
+    """Expand, after moving a sum inside its one `where`, so that its terms can cancel there."""
+    branching = [term for _, term in al.terms(e)[1] if term.op == "where"]
+    try:
+        if len(branching) != 1:
+            return expand(e)
+        condition, *branches = branching[0].args
+        sides = [expand(al.replace([e], {branching[0]: side})[0]) for side in branches]
+    except OutOfReachError:
+        return e
+    return al.where(condition, *sides)
+
+
+def is_polynomial(e: Expr) -> bool:
+    """In the variables and their conjugates."""
+    return all(
+        current.op in ("var", "cvar", "add", "conj", "re", "im", "abs2")
+        or (current.op == "mul" and all(_is_whole_power(*pair) for pair in al.factors(current)))
+        for current in ordered([e])
+        if current.variables
+    )
+
+
+def _is_whole_power(base: Expr, q: Fraction) -> bool:
+    return not base.variables or (q > 0 and q.denominator == 1)
+
+
+def one_argument_form(roots: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
+    """Angles and branches of several variables, by functions of one argument.
+
+    The result equals the original wherever the second list, of denominators, is positive.
+    """
+    denominators = []
+
+    def rule(e: Expr, args: list[Expr]) -> Expr:
+        if e.op not in ("where", "atan2", "cosarg", "sinarg"):
+            return al.rebuild(e, args)
+        several = len(e.variables) > 1 or any(a.op == "cvar" for a in ordered(e.args))
+        if e.op == "where" and several:
+            condition, positive, otherwise = args
+            slope = al.divide(al.subtract(positive, otherwise), condition)
+            if is_polynomial(slope):
+                return al.add(otherwise, al.multiply(al.call("relu", condition), slope))
+        if e.op == "where" or not several:
+            return al.rebuild(e, args)
+        y, x = args
+        whole = x.op == "re" and y.op == "im" and x.args == y.args
+        radius = modulus(x.args[0] if whole else al.from_parts(x, y))
+        denominators.append(al.add(radius, x) if e.op == "atan2" else radius)
+        ratio = al.divide(x if e.op == "cosarg" else y, denominators[-1])
+        return al.scale(2, al.call("atan", ratio)) if e.op == "atan2" else ratio
+
+    return fold(roots, rule), denominators
