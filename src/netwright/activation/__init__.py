@@ -1,0 +1,1 @@
+"""Activations: the catalogue, base points and the analysis."""

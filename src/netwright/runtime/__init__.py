@@ -1,0 +1,1 @@
+"""The fused kernel that runs every network."""
