@@ -1,0 +1,2 @@
+from netwright.compiler import compile
+from netwright.domain import Disc

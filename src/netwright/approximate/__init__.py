@@ -1,0 +1,1 @@
+"""From a function to a Program. Knows nothing of layers."""

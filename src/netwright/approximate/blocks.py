@@ -1,0 +1,187 @@
+"""Standard blocks: the squares of Proposition 3.2, and the conjugation of 3.1 and 5.2.
+
+The paper reads them off a Taylor expansion, with units at z0 + h * w * u for a few roots of
+unity w. Here least squares on rings of such units cancels the higher terms too; one ring of
+two or four gives the paper's formulas back. With a corner in place of a curve, a square is a
+chain of folds.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from netwright.activation.points import bends, round_points
+from netwright.approximate.kit import Kit
+from netwright.approximate.ramps import Polyline, ramp_block
+from netwright.approximate.ridge import as_block, fit_ridge
+from netwright.arrays import Array, quiet
+from netwright.domain import Disc, Domain, Interval
+from netwright.program import Block, Builder, Form, quadratic
+
+Shape = tuple[int, int]  # units a ring, and rings
+
+_COMPLEX_SHAPES = sorted(
+    [(n, 1) for n in (1, 2, 3, 4, 5, 6, 8)]
+    + [(n, r) for n in (3, 4, 5, 6, 7, 8, 10, 12) for r in (2, 3, 4)],
+    key=math.prod,
+)
+_REAL_SHAPES = [(1, 1), (2, 1), (1, 3), (2, 2), (1, 5), (2, 3), (2, 4), (2, 5), (2, 6)]
+
+
+@lru_cache(maxsize=8)
+def _reach(is_complex: bool) -> tuple[Domain, Array]:
+    domain = Domain((Disc(1) if is_complex else Interval(-1, 1),))
+    if not is_complex:
+        return domain, np.cos(np.linspace(0, np.pi, 48))
+    rings = [
+        r * np.exp(2j * np.pi * (np.arange(n) + r) / n)
+        for r, n in ((1, 41), (0.92, 31), (0.75, 29), (0.5, 19), (0.25, 11))
+    ]
+    return domain, np.concatenate([[0], *rings])
+
+
+def stencil(shape: Shape, is_complex: bool) -> Array:
+    """Opposite units come in turn, which keeps the partial sums small."""
+    count, rings = shape
+    if count == 1:
+        return np.cos(np.pi * (np.arange(rings) + 0.2 * (rings > 1)) / rings)
+    stride = count // 2
+    order = (
+        np.arange(count).reshape(2, -1).T.ravel() if count % 2 == 0 else np.arange(count) * stride
+    )
+    radii = np.sqrt(np.arange(rings, 0, -1) / rings)
+    points = np.outer(radii, np.exp(2j * np.pi * order / count))
+    points = np.round(points.real, 14) + 1j * np.round(points.imag, 14)
+    return points.ravel() if is_complex else points.real.ravel()
+
+
+def fit_stencil(kit: Kit, meaning: str, base: Array, inner: Array) -> tuple[Array, Array, Array]:
+    """Outer weights, offsets and errors for units base[k] + inner[k, j] * u, for each k."""
+    u = _reach(kit.is_complex)[1]
+    target = quadratic(meaning, u)[0]
+    with quiet():
+        p = base[:, None] + u[:, None, None] * inner
+        values = np.nan_to_num(kit(p), nan=1e50, posinf=1e50, neginf=-1e50)
+        noise = kit.noise(p, values)
+        mean = values.mean(axis=0)
+        columns = np.moveaxis(values - mean, 0, 1)
+        penalty = np.eye(inner.shape[1]) * noise[:, None] * len(u) ** 0.5
+        q, r = np.linalg.qr(np.concatenate([columns, penalty], axis=1))
+        outer = np.linalg.solve(r, ((target - target.mean()) @ q[:, : len(u)].conj())[..., None])[
+            ..., 0
+        ]
+        miss = np.einsum("kuj,kj->ku", columns, outer) - (target - target.mean())
+        error = 1.1 * np.abs(miss).max(axis=1) + 2 * np.linalg.norm(outer * noise, axis=1)
+    return outer, target.mean() - (outer * mean).sum(axis=1), np.nan_to_num(error, nan=np.inf)
+
+
+@lru_cache(maxsize=256)
+def _bases(kit: Kit, meaning: str) -> Array:
+    """The few base points at which a mid-sized stencil does best."""
+    bases = np.concatenate([round_points(kit.activation)[:37], bends(kit.activation)[0][:12]])
+    steps = np.outer(np.abs(bases) + 0.5, 4.0 ** -np.arange(4))
+    shape = stencil((6, 2) if kit.is_complex else (2, 2), kit.is_complex)
+    error = fit_stencil(kit, meaning, np.repeat(bases, 4), np.outer(steps, shape))[2]
+    order = np.argsort(
+        np.round(np.log(error.reshape(-1, 4).min(axis=1) + 1e-300), 1), kind="stable"
+    )
+    return np.unique(np.append(bases[order[:2]], 0))
+
+
+@lru_cache(maxsize=4096)
+def _ring_block(kit: Kit, meaning: str, shape: Shape) -> tuple[Block, float]:
+    steps = 2.0 ** -np.array(
+        [-2, -1, 0, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 32, 44]
+    )
+    bases = _bases(kit, meaning)
+    inner = np.outer(np.tile(steps, len(bases)), stencil(shape, kit.is_complex))
+    base = np.repeat(bases, len(steps))
+    outer, offset, error = fit_stencil(kit, meaning, base, inner)
+    k = int(np.argmax(error <= 1.2 * error.min()))
+    reach, u = _reach(kit.is_complex)
+    layers = inner[k][:, None], np.full(inner.shape[1], base[k]), outer[k][None], offset[k : k + 1]
+    return kit.block(layers, reach, quadratic(meaning, u)[0][:, None], meaning), float(error[k])
+
+
+@lru_cache(maxsize=256)
+def _ridge_block(kit: Kit, meaning: str, tol: float) -> tuple[Block, float]:
+    reach = _reach(kit.is_complex)[0]
+    points = reach.sample(4000, 0)
+    values = quadratic(meaning, points)[0]
+    solution, error = fit_ridge(kit, reach, points, values, tol, effort=0.1)
+    return as_block(kit, solution, reach, reach, values, meaning), error
+
+
+def standard_block(kit: Kit, meaning: str, tol: float, most: int = 99) -> tuple[Block, float]:
+    """The smallest block of at most `most` units within `tol`, or else the best; and its error."""
+    found = []
+    for shape in _COMPLEX_SHAPES if kit.is_complex else _REAL_SHAPES:
+        if math.prod(shape) <= most:
+            found.append(_ring_block(kit, meaning, shape))
+            if found[-1][1] <= tol:
+                return found[-1]
+    least = min(error for _, error in found)
+    return next(pair for pair in found if pair[1] <= 2 * least)
+
+
+@lru_cache(maxsize=256)
+def available(kit: Kit, meaning: str) -> bool:
+    """Whether the activation's Taylor series has this term."""
+    return (
+        min(
+            _ring_block(kit, meaning, shape)[1]
+            for shape in ((2, 1), (8, 2) if kit.is_complex else (2, 3))
+        )
+        < 1e-2
+    )
+
+
+@lru_cache(maxsize=1024)
+def radices(pieces: int) -> tuple[int, ...]:
+    """The cheapest folds that make at least `pieces`. A layer costs its units and a few carries."""
+    options = []
+    for count in range(1, 40):
+        low = max(2, int(pieces ** (1 / count)))
+        for raised in range(count + 1):
+            if (low + 1) ** raised * low ** (count - raised) >= pieces:
+                options.append((low + 1,) * raised + (low,) * (count - raised))
+                break
+    return min(options, key=lambda option: sum(option) + 1.5 * len(option))
+
+
+@lru_cache(maxsize=256)
+def _fold(kit: Kit, radix: int) -> Block:
+    """t -> (z, I): a zigzag z and the interpolant I of q(t) = t (1 - t). q(t) = I + q(z) / radix^2."""
+    t = np.arange(radix + 1) / radix
+    line = Polyline(t, np.column_stack([np.arange(radix + 1) % 2, t * (1 - t)]))
+    return ramp_block(kit, line, Interval(-0.0625, 1.0625), 0, "fold")
+
+
+def _sawtooth(builder: Builder, kit: Kit, u: Form, folds: tuple[int, ...]) -> Form:
+    t, parts, weight = (u + 1) * 0.5, {}, 1.0
+    for radix in folds:
+        zigzag, interpolant = builder.step(_fold(kit, radix), t)
+        t, parts[interpolant] = Form.of(zigzag), weight
+        weight /= radix**2
+    return Form.of(builder.combine(Form(parts, weight / 8))) * -4 + 1
+
+
+def choose(
+    kit: Kit, meaning: str, tol: float, most: int = 99
+) -> tuple[Block | tuple[int, ...], float]:
+    """A way to compute a standard function of |u| <= 1, and its error."""
+    if kit.activation.ramp:
+        folds = radices(max(2, math.ceil((2 * max(tol, kit.eps)) ** -0.5)))
+        return folds, 0.5 / math.prod(folds) ** 2
+    if available(kit, meaning):
+        return standard_block(kit, meaning, tol, most)
+    return _ridge_block(kit, meaning, 2.0 ** math.floor(math.log2(tol)))
+
+
+def emit(builder: Builder, kit: Kit, way: Block | tuple[int, ...], u: Form) -> Form:
+    return (
+        Form.of(builder.step(way, u)[0])
+        if isinstance(way, Block)
+        else _sawtooth(builder, kit, u, way)
+    )

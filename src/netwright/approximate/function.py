@@ -1,0 +1,170 @@
+"""A function of one real value: by a polyline, a ridge sum or a polynomial, whichever is cheapest."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from netwright.activation.smoothness import polyharmonic_order
+from netwright.approximate import blocks, piecewise, quadratics
+from netwright.approximate.kit import Kit
+from netwright.approximate.ramps import ramp_block
+from netwright.approximate.ridge import as_block, fit_ridge
+from netwright.arrays import Array
+from netwright.bound.search import features
+from netwright.domain import Domain, Interval
+from netwright.errors import OutOfReachError
+from netwright.expr import algebra as al
+from netwright.expr.evaluate import evaluate_accurately
+from netwright.expr.graph import Expr
+from netwright.expr.rewrite import is_polynomial
+from netwright.program import Block
+
+_MOST_DEGREE = 400
+
+
+@dataclass(frozen=True)
+class Fitted:
+    way: Block | quadratics.Plan
+    lipschitz: float
+    error: float
+
+
+def chebyshev_coefficients(values: Array, axis: int = 0) -> Array:
+    """From values at cos(pi k / n), k = 0 ... n."""
+    values = np.moveaxis(values, axis, 0)
+    n = len(values) - 1
+    series = np.fft.fft(np.concatenate([values, values[-2:0:-1]]), axis=0)[: n + 1] / n
+    series[[0, n]] /= 2
+    return np.moveaxis(series if np.iscomplexobj(values) else series.real, 0, axis)
+
+
+def chop(series: Array, tol: float) -> Array:
+    """Drop the smallest terms while their sizes add up to at most `tol`, and all rounding noise."""
+    sizes = np.abs(series)
+    sizes[sizes < 4e-16 * sizes.max()] = 0
+    order = np.argsort(sizes, kind="stable")
+    kept = series.copy()
+    kept[order[np.cumsum(sizes[order]) <= tol]] = 0
+    return kept[: np.flatnonzero(kept).max(initial=0) + 1]
+
+
+class _Target:
+    def __init__(self, g: Expr, region: Interval, tol: float) -> None:
+        self.graph = al.realify((g,), (True,), not g.real)
+        self.region, self.tol = region, tol
+        self.nodes = np.clip(
+            region.center + region.radius * np.cos(np.linspace(0, np.pi, 1025)),
+            region.lo,
+            region.hi,
+        )
+        at_nodes = self(self.nodes)
+        self.series = chebyshev_coefficients(at_nodes[:, 0])
+        visible = max(tol, 1e-5 * np.abs(at_nodes).max())
+        self.details = (
+            np.zeros(0)
+            if is_polynomial(g)
+            else features(self.graph, Domain((region,)), visible)[:, 0]
+        )
+        self.x = np.unique(np.concatenate([self.nodes, self.details]))
+        self.y = self(self.x)
+        self.lipschitz = (
+            float(np.abs(np.diff(self.y[:, 0]) / np.diff(self.x)).max(initial=0)) + 1e-300
+        )
+
+    def __call__(self, x: Array) -> Array:
+        values = evaluate_accurately(self.graph, x[:, None], 1e-3 * self.tol)
+        if not np.isfinite(values).all():
+            raise OutOfReachError(
+                "a node of the formula is unbounded on the range proved for its argument"
+            )
+        return values.view(complex) if len(self.graph) == 2 else values
+
+    def polynomial(self) -> tuple[Array, float]:
+        series = chop(self.series[: _MOST_DEGREE + 1], 0.3 * self.tol)
+        t = (self.x - self.region.center) / (self.region.radius + 1e-100)
+        return series, float(
+            np.abs(np.polynomial.chebyshev.chebval(t, series) - self.y[:, 0]).max()
+        )
+
+
+def _by_polynomial(
+    kit: Kit, target: _Target, series: Array, error: float, incoming: float, frugal: bool
+) -> Fitted:
+    planner = quadratics.plan_newton if frugal and len(series) > 3 else quadratics.plan_chebyshev
+    plan = planner(kit, target.region, series, incoming / target.lipschitz)
+    plan.extra_error = error
+    return Fitted(plan, plan.sensitivities()[0][0], error)
+
+
+def _by_corners(kit: Kit, target: _Target, incoming: float, frugal: bool) -> Fitted:
+    tol, region = target.tol, target.region
+    line = piecewise.exact_polyline(target.graph, region)
+    if line is None:
+        series, error = target.polynomial()
+        pieces = np.maximum(np.sqrt(np.abs(series[2:]) * len(series) / tol), 1)
+        units = 2.5 * np.log2(pieces).sum() * (2 if frugal else 1.5)  # carries included
+        if error <= 0.7 * tol and units < piecewise.pieces_needed(target.x, target.y, tol):
+            return _by_polynomial(kit, target, series, error, incoming, frugal)
+        x, y = piecewise.sample(target, region, tol, target.details, 0.02)
+        line = piecewise.within(x, y, 0.97 * tol)
+    if line is None:
+        raise OutOfReachError(f"a node needs more than {piecewise.MAX_PIECES:,} linear pieces")
+    lipschitz = float(np.abs(line.slopes).max()) + 1e-300
+    return Fitted(
+        ramp_block(kit, line, kit.reach(region, 4 * incoming / lipschitz)), lipschitz, tol
+    )
+
+
+def _by_ridge(kit: Kit, target: _Target, incoming: float) -> Fitted:
+    domain, rng = Domain((target.region,)), np.random.default_rng(0)
+    order = np.append([0, -1], rng.permutation(len(target.x)))
+    points, values = target.x[order, None], target.y[order]
+    wobble = min(incoming, target.tol) / target.lipschitz
+    if kit.is_complex:  # a real value arrives with a small imaginary error, which must not matter
+        points = points + 0.3j * wobble * rng.choice([-1, 1], points.shape)
+    solution, error = fit_ridge(
+        kit, domain, points, values, 0.95 * target.tol, effort=0.1, most=300
+    )
+    block = as_block(
+        kit,
+        solution,
+        domain,
+        Domain((kit.reach(target.region, 4 * incoming / target.lipschitz),)),
+        values,
+    )
+    slopes = kit.slopes(points @ block.inner.T + block.bias)
+    inner = block.inner[:, 0]
+    steepest = np.abs(slopes[0] * inner @ block.outer.T) + np.abs(
+        slopes[1] * inner.conj() @ block.outer.T
+    )
+    return Fitted(block, max(float(steepest.max()), target.lipschitz), error)
+
+
+@lru_cache(maxsize=256)
+def fit_function(
+    kit: Kit, g: Expr, region: Interval, tol: float, incoming: float, frugal: bool
+) -> Fitted:
+    """Within `tol` if it can be. `incoming` is the error that its argument's error may cause."""
+    if region.radius <= 1e-15 * abs(region.center) + 1e-200:
+        region = Interval(region.lo, region.hi + 1e-12 * abs(region.center) + 1e-100)
+    target = _Target(g, region, tol)
+    if kit.activation.ramp:
+        return _by_corners(kit, target, incoming, frugal)
+    curved = any(blocks.available(kit, kind) for kind in ("square", "abs_square", "conj_square"))
+    series, error = target.polynomial()
+    if curved and len(series) <= 3 and error <= tol:
+        return _by_polynomial(kit, target, series, error, incoming, frugal)
+    order = polyharmonic_order(kit.activation)[0]
+    spans_polynomials_only = order and (not kit.is_complex or is_polynomial(kit.activation.expr))
+    fitted = None if spans_polynomials_only else _by_ridge(kit, target, incoming)
+    if fitted and (fitted.error <= 3 * tol or not curved):
+        return fitted
+    floor = (
+        len(series) * np.abs(series[1:]).sum() * blocks.choose(kit, "square", 0.0)[1]
+        if fitted
+        else 0.0
+    )
+    if fitted and fitted.error <= error + floor:
+        return fitted
+    return _by_polynomial(kit, target, series, error, incoming, frugal)

@@ -1,0 +1,134 @@
+"""The routes from a problem to a program, and their estimated sizes."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from netwright.activation.catalogue import Activation
+from netwright.activation.smoothness import polyharmonic_order
+from netwright.approximate.circuit import STYLES, build_circuit
+from netwright.approximate.decompose import decompose
+from netwright.approximate.doubling import build_doubling
+from netwright.approximate.kit import Kit
+from netwright.approximate.polynomial import fit_polynomial
+from netwright.approximate.ridge import as_block, fit_ridge
+from netwright.arrays import Array
+from netwright.domain import Domain
+from netwright.errors import OutOfReachError
+from netwright.expr.graph import Expr
+from netwright.expr.rewrite import expand, is_polynomial, one_argument_form
+from netwright.problem import Problem
+from netwright.program import Builder, Form, Program
+
+MAX_SAMPLED_DIMENSION = 5
+
+# A route yields programs within `tol`, each needing fewer registers than the one before.
+Route = Callable[[Kit, Problem, float], Iterator[Program]]
+
+
+def _require_few_dimensions(problem: Problem) -> None:
+    if problem.domain.dimension > MAX_SAMPLED_DIMENSION:
+        raise OutOfReachError(
+            f"samples cannot cover {problem.domain.dimension} real dimensions (the limit is {MAX_SAMPLED_DIMENSION})"
+        )
+
+
+@lru_cache(maxsize=2)
+def _pool(problem: Problem) -> tuple[Array, Array]:
+    _require_few_dimensions(problem)
+    count = (2000, 9000, 16_000, 24_000, 30_000)[problem.domain.dimension - 1]
+    points = np.concatenate([problem.domain.sample(count, 2), problem.details(), *problem.trouble])
+    return points, problem.values(points)
+
+
+def _exprs(problem: Problem, kit: Kit) -> tuple[Expr, ...]:
+    return problem.exprs if kit.is_complex else problem.graph
+
+
+def _circuit(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
+    if not problem.formulas:
+        raise OutOfReachError("a circuit needs a formula")
+    roots = one_argument_form(_exprs(problem, kit))[0]
+    for style in STYLES[: 2 + kit.is_complex]:
+        yield build_circuit(kit, roots, problem.domain, tol, style)
+
+
+def _polynomial(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
+    if problem.formulas and all(map(is_polynomial, problem.exprs)):
+        yield from _circuit(kit, problem, tol)
+        yield build_circuit(
+            kit, [expand(e) for e in _exprs(problem, kit)], problem.domain, tol, "unshared"
+        )
+        return
+    share = 0.5 * tol / problem.typical.shape[1] ** 0.5
+    roots = fit_polynomial(problem.values, problem.domain, share, _pool(problem)[0])
+    for style in STYLES:
+        yield build_circuit(kit, roots, problem.domain, 0.5 * tol, style)
+
+
+def _ridge(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
+    domain, (points, values) = problem.domain, _pool(problem)
+    inputs, count = range(len(domain.regions)), values.shape[1]
+    reach = Domain(tuple(kit.reach(region, 0.0) for region in domain.regions))
+    for groups in ([slice(count)], [slice(k, k + 1) for k in range(count)])[: 1 + (count > 1)]:
+        builder, outputs = Builder(domain), list[int]()
+        for group in groups:
+            solution, error = fit_ridge(
+                kit, domain, points, values[:, group], tol / len(groups) ** 0.5, 1 / len(groups)
+            )
+            results = builder.step(
+                as_block(kit, solution, domain, reach, values[:, group]), *map(Form.of, inputs)
+            )
+            builder.close(_exprs(problem, kit)[group], inputs, results)
+            outputs += results
+            builder.shortfall |= error > 1.2 * tol
+        yield builder.finish(outputs)
+
+
+def _doubling(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
+    yield build_doubling(kit, _exprs(problem, kit), problem.domain, *_pool(problem), tol)
+
+
+ROUTES: dict[str, Route] = {
+    "circuit": _circuit,
+    "polynomial": _polynomial,
+    "ridge": _ridge,
+    "doubling": _doubling,
+}
+
+
+def ranked(problem: Problem, activation: Activation, tol: float) -> list[str]:
+    """The routes that may apply, by rough counts of their units, fitted to the benchmarks."""
+    digits, dimension = max(math.log10(problem.size / tol + 1e-300), 1), problem.domain.dimension
+    square = digits * (4 if activation.ramp else 2 if activation.is_complex else 0.7)
+    exact = bool(problem.formulas) and all(map(is_polynomial, problem.exprs))
+    costs = {"polynomial": 3 * square * (2 * digits) ** (dimension / 2)}
+    if problem.formulas:
+        try:
+            kinds = [r.kind for r in decompose(one_argument_form(problem.exprs)[0], True).values()]
+            function = square * digits if activation.ramp else 2 * digits
+            costs["polynomial" if exact else "circuit"] = sum(
+                {"input": 0, "sum": 0, "function": function, "product": 2 * square}.get(
+                    kind, square
+                )
+                for kind in kinds
+            )
+        except OutOfReachError:
+            pass
+    if polyharmonic_order(activation)[0]:
+        costs["doubling"] = math.inf
+    # A ridge sum's units count fourfold: it is much slower to fit and to prove.
+    if "doubling" not in costs or not is_polynomial(activation.expr):
+        units = (
+            10 ** (digits * dimension / 2)
+            if activation.ramp
+            else 3 * digits ** (1 if dimension == 1 else 0.9 * dimension)
+        )
+        costs["ridge"] = (
+            1e300
+            if "doubling" in costs
+            else units * (1 if dimension == 1 and not activation.is_complex else 4)
+        )
+    return sorted(costs, key=costs.__getitem__)

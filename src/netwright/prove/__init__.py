@@ -1,0 +1,1 @@
+"""The checker. It trusts neither the approximation nor the lowering."""

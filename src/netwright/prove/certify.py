@@ -1,0 +1,88 @@
+"""The strongest certificate within reach for a network."""
+
+import numpy as np
+
+from netwright import progress
+from netwright.arrays import Array, round_up
+from netwright.certificate import Certificate, Witness, subject
+from netwright.errors import OutOfReachError
+from netwright.network import Network
+from netwright.problem import Problem
+from netwright.prove import sample
+from netwright.prove.stages import prove_directly, prove_witness
+
+
+def prove(
+    network: Network, problem: Problem, witness: Witness | None, limit: float
+) -> tuple[float, Array]:
+    """A proved bound, which may be infinite, and the points that the search found worst."""
+    piecewise = network.activation.ramp and problem.domain.dimension == 1
+    if witness and not (piecewise and network.depth <= 2):
+        try:
+            return prove_witness(network, problem, witness, limit)
+        except OutOfReachError:
+            if not piecewise:
+                raise
+    found = prove_directly(network, problem, limit, 1e-3 if piecewise else 0.08)
+    return found.upper, problem.domain.points(found.peaks)
+
+
+class Trial:
+    """A network, measured; `certify` then proves or samples it in full."""
+
+    def __init__(
+        self, network: Network, problem: Problem, witness: Witness | None, unseen: float = 1.02
+    ) -> None:
+        """`unseen` allows for a local search stopping just short of the peak that it climbs."""
+        self.unseen = unseen
+        progress.report("measuring the error")
+        self.network, self.problem, self.witness = network, problem, witness
+        self.worst = sample.measure(network, problem, [], thorough=False)
+        self.rounding = sample.rounding(network, problem.domain, self.worst.points)
+        self.proved = np.inf
+        self.reason = f"{problem.label or 'the target'} can only be sampled"
+
+    @property
+    def error(self) -> float:
+        return self.unseen * self.worst.error + self.rounding
+
+    def certificate(self, tol: float) -> Certificate:
+        proved = self.proved + self.rounding <= tol and self.proved < np.inf
+        kind, bound = (
+            ("proved", self.proved) if proved else ("sampled", self.unseen * self.worst.error)
+        )
+        return Certificate(
+            kind,
+            float(bound),
+            self.rounding,
+            self.worst.error,
+            self.worst.points[0],
+            "" if proved else self.reason,
+            subject(self.network, self.problem),
+        )
+
+    def certify(self, tol: float) -> Certificate:
+        problem, suspects = self.problem, []
+        if problem.formulas and self.worst.error + self.rounding <= tol:
+            try:
+                self.proved, peaks = prove(
+                    self.network, problem, self.witness, (tol - self.rounding) * (1 - 1e-9)
+                )
+                suspects.append(peaks)
+                self.reason = "no finite bound could be proved"
+                if self.proved < np.inf:
+                    self.reason = f"the best bound that could be proved is {round_up(self.proved)}"
+            except OutOfReachError as error:
+                self.reason = f"no proof, as {error}"
+        elif problem.formulas:
+            self.reason = "it misses the tolerance"
+        if self.proved + self.rounding <= tol and self.proved < np.inf:
+            self.worst = sample.include(self.worst, self.network, problem, suspects)
+        elif self.worst.error <= tol:
+            progress.report("sampling the error")
+            if problem.formulas and self.witness:
+                suspects += sample.hunt(problem, self.witness.program, min(tol, problem.size))
+            self.worst = sample.measure(
+                self.network, problem, [self.worst.points, problem.details(), *suspects], True
+            )
+        return self.certificate(tol)

@@ -1,0 +1,155 @@
+"""The driver for the general routes: choose a carry, build, lower, certify, and retry."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from netwright.approximate.kit import Kit
+from netwright.approximate.routes import Route
+from netwright.certificate import Compiled
+from netwright.errors import OutOfReachError
+from netwright.lower import carry as carries
+from netwright.lower.carry import Carry
+from netwright.lower.limits import Limits, TooDeepError, lower
+from netwright.lower.schedule import TooNarrowError
+from netwright.problem import Problem
+from netwright.program import Program
+from netwright.prove.certify import Trial
+
+_SHARE = 0.75  # of the tolerance for the program; the rest is for carries, rounding and the proof
+
+
+def total(result: Compiled) -> float:
+    return result.certificate.bound + result.certificate.rounding
+
+
+def kit_for(limits: Limits, carry: Carry | None, caution: float = 1.0) -> Kit:
+    drift = 2.0 ** math.ceil(math.log2(4 * caution * (carry.error if carry else limits.eps)))
+    return Kit(
+        limits.activation, limits.eps, drift, carry is not None and carry.kind == "conjugate"
+    )
+
+
+def mildest(limits: Limits, carry: Carry | None, program: Program, relative: float) -> Carry | None:
+    """The carry with the smallest weights whose error this program will not notice."""
+    blocks = {step.block for step in program.steps if step.block}
+    gains = [
+        (
+            np.abs(b.outer)
+            @ np.abs(b.inner)
+            @ [r.radius for r in b.reach.regions]
+            / (b.radius + 1e-300)
+        ).max()
+        for b in blocks
+    ]
+    accuracy = 1e-4 * relative / ((program.units + 1) * max([*gains, 1.0]))
+    return carry and carries.choose(limits.activation, limits.dtype, carry.kind, accuracy)
+
+
+@dataclass
+class Search:
+    """Keeps the best network seen, and why each route gave up."""
+
+    problem: Problem
+    limits: Limits
+    best: Compiled | None = None
+    obstacles: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def tol(self) -> float:
+        assert self.problem.tol
+        return self.problem.tol
+
+    @property
+    def succeeded(self) -> bool:
+        return self.best is not None and total(self.best) <= self.tol
+
+    def _record(self, result: Compiled) -> None:
+        def rank(item: Compiled) -> tuple[float, bool]:
+            return max(total(item), self.tol), item.certificate.kind != "proved"
+
+        if self.best is None or rank(result) < rank(self.best):
+            self.best = result
+
+    def _trial(
+        self, programs: Iterator[Program], carry: Carry | None, relative: float, stretch: float
+    ) -> Trial:
+        obstacle = OutOfReachError()
+        for program in programs:
+            chosen = mildest(self.limits, carry, program, relative)
+            try:
+                network, witness = lower(
+                    program, chosen and replace(chosen, step=chosen.step * stretch), self.limits
+                )
+                return Trial(network, self.problem, witness)
+            except TooNarrowError as error:
+                obstacle = error
+        raise obstacle
+
+    def _refine(self, name: str, route: Route, carry: Carry | None) -> bool:
+        """Build with one carry, and retry on a near miss. True if a better carry might help."""
+        problem, share, caution, stretch = self.problem, _SHARE, 1.0, 1.0
+        relative, previous = self.tol / (problem.size + self.tol), math.inf
+        for _ in range(4):
+            programs = route(kit_for(self.limits, carry, caution), problem, share * self.tol)
+            trial = self._trial(programs, carry, relative, stretch)
+            assert trial.witness
+            self._record(
+                Compiled(trial.network, trial.certify(self.tol), self.problem, name, trial.witness)
+            )
+            assert self.best
+            worst, program = trial.worst.points[:32], trial.witness.program
+            with np.errstate(all="ignore"):
+                ideal = program.run(self.limits.activation, worst)[:, program.outputs]
+                own = np.linalg.norm(ideal - problem.values(worst), axis=1).max()
+                lowering = (
+                    np.linalg.norm(ideal - trial.network(worst), axis=1).max() + trial.rounding
+                )
+            miss = (trial.proved + trial.rounding if self.succeeded else trial.error) / self.tol
+            hopeless = not miss < min(0.7 * previous, 30 if self.succeeded else 1e4)
+            if self.best.certificate.kind == "proved" or hopeless:
+                break
+            if program.shortfall:  # the fit itself gave up: asking for more cannot help
+                break
+            previous, relative = miss, 0.0
+            if lowering > 0.25 * self.tol and not self.succeeded:
+                # Rounding in the carries: a longer alternating step lowers it, and so do smaller weights.
+                stretch, caution = (
+                    4.0 if carry and carry.error > 1e3 * self.limits.eps else 1.0,
+                    caution * 4,
+                )
+            if self.succeeded or own > 0.5 * self.tol:
+                share *= max(0.8 / miss, 0.25)
+                problem = replace(problem, trouble=(*problem.trouble, trial.worst.points))
+        return carry is not None and (lowering > 0.1 * own or carry.error > 1e3 * self.limits.eps)
+
+    def attempt(self, name: str, route: Route) -> None:
+        needed = self.tol / (self.problem.size + self.tol) / 30
+        offered: list[Carry | None] = [
+            *carries.offered(self.limits.activation, self.limits.dtype, needed)
+        ]
+        if self.limits.depth == 2:
+            offered = [
+                None,
+                *(
+                    c
+                    for c in offered[:1]
+                    if c and c.layers == 1 and name not in ("ridge", "doubling")
+                ),
+            ]
+        tried, cramped = math.inf, math.inf
+        for carry in offered or [None]:
+            if self.succeeded or (carry and (carry.error > tried / 30 or carry.neurons >= cramped)):
+                continue
+            try:
+                if not self._refine(name, route, carry):
+                    return
+                tried = carry.error if carry else tried
+            except (TooNarrowError, TooDeepError) as error:
+                self.obstacles[name] = str(error)
+                cramped = carry.neurons if carry and carry.layers == 1 else cramped
+            except OutOfReachError as error:
+                self.obstacles[name] = str(error)
+                return
