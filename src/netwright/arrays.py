@@ -1,8 +1,7 @@
 """Small numerical conventions that every pass shares."""
 
 import contextlib
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import ROUND_CEILING, Context
 from functools import cache, wraps
 from typing import Any, TypeAlias
@@ -19,12 +18,6 @@ TINY = 2.0**-1000  # covers the underflow of any one array operation
 def quiet() -> np.errstate:
     """Infinities and NaNs are ordinary results here, and callers test for them."""
     return np.errstate(all="ignore")
-
-
-def power_of_two(value: float) -> float:
-    """The least power of two that is at least `value`. Scaling by it is exact."""
-    mantissa, exponent = math.frexp(value)
-    return math.ldexp(1.0, exponent - (mantissa == 0.5))
 
 
 def round_up(value: float, digits: int = 3) -> str:
@@ -76,3 +69,17 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         return compiled()(*arguments)
 
     return call
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextlib.contextmanager
+def reproducible() -> Iterator[None]:
+    """One BLAS thread: the matrices are small, and the weights must not depend on the core count."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield

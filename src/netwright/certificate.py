@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from netwright.arrays import Array, round_up
 from netwright.bound.polyline import linear_pieces
-from netwright.domain import Interval
+from netwright.domain import Domain, Interval
 from netwright.errors import InputError
+from netwright.expr.parse import printable
 from netwright.network import Network
 from netwright.problem import Problem
 from netwright.program import Program
@@ -56,9 +57,9 @@ class Certificate:
 
 
 def subject(network: Network, problem: Problem) -> str:
-    return hashlib.sha256(
-        f"{network.digest()}|{problem.target}|{problem.domain}".encode()
-    ).hexdigest()
+    original = problem.original and problem.original.digest()
+    text = f"{network.digest()}|{problem.target}|{problem.domain}|{problem.tol}|{original}"
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,10 @@ class FitReport:
     taps: int = 1
     data: tuple[Array, Array] | None = field(default=None, repr=False)
 
+    def figures(self) -> dict[str, Any]:
+        """All but the samples themselves, which never go into a file."""
+        return asdict(replace(self, data=None))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Compiled:
@@ -124,8 +129,7 @@ class Compiled:
         if (
             taps == 1
             or np.ndim(signal) == 0
-            or (np.shape(signal)[-1] == self.network.inputs
-            and np.ndim(signal) > 1)
+            or (np.shape(signal)[-1] == self.network.inputs and np.ndim(signal) > 1)
         ):
             return signal
         return delay(np.reshape(signal, (len(signal), -1)), taps)
@@ -184,7 +188,28 @@ class Compiled:
         return lines
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name:<11}{text}" for name, text in self.summary().items())
+        return "\n".join(f"{name:<11}{printable(text)}" for name, text in self.summary().items())
+
+
+def network_of(given: Any) -> Network:
+    if not isinstance(given, Compiled | Network):
+        raise InputError(
+            f"Expected a Compiled or a Network, and got a {type(given).__name__}. "
+            "Make one with compile, load, from_torch or Network."
+        )
+    return given.network if isinstance(given, Compiled) else given
+
+
+def domain_for(network: Network, given: Any) -> Domain:
+    domain = Domain.of(given)
+    if len(domain.regions) != network.inputs:
+        raise InputError(
+            f"The domain has {len(domain.regions)} variables, and the network has "
+            f"{network.inputs} inputs: give one region for each input."
+        )
+    if not (network.activation.is_complex or all(domain.real)):
+        raise InputError("The network is real and the domain is complex: give intervals.")
+    return domain
 
 
 def delay(signal: Array, taps: int) -> Array:

@@ -1,10 +1,7 @@
 """`compile`: read the request, check the target, choose the method, and run the passes."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from netwright import one_variable, progress
@@ -12,7 +9,7 @@ from netwright.activation.analysis import analyze
 from netwright.activation.catalogue import Activation, as_activation
 from netwright.approximate import routes
 from netwright.approximate.piecewise import MAX_PIECES
-from netwright.arrays import round_up
+from netwright.arrays import reproducible, round_up
 from netwright.certificate import Compiled
 from netwright.errors import (
     InputError,
@@ -29,20 +26,6 @@ from netwright.search import Search, total
 
 ONE_VARIABLE = ("piecewise", "continuum", "continuum-one-sided")
 METHODS = ("auto", *routes.ROUTES, *ONE_VARIABLE)
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def reproducible() -> Iterator[None]:
-    """One BLAS thread: the matrices are small, and the weights must not depend on the core count."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
 
 
 def choose_activation(given: Any, is_complex: bool) -> Activation:
@@ -137,7 +120,7 @@ def _check_resolution(problem: Problem, limits: Limits) -> None:
         )
 
 
-def _build(problem: Problem, limits: Limits, units: int | None, method: str) -> Compiled:
+def _first_within(problem: Problem, limits: Limits, units: int | None, method: str) -> Compiled:
     best, obstacles = None, dict[str, str]()
     if method in ONE_VARIABLE or (
         method == "auto" and problem.domain.dimension == 1 and limits.activation.ramp
@@ -158,6 +141,20 @@ def _build(problem: Problem, limits: Limits, units: int | None, method: str) -> 
         best = min(filter(None, (best, search.best)), key=total, default=None)
         obstacles |= search.obstacles
     raise refusal(problem, limits, best, obstacles)
+
+
+def build(problem: Problem, limits: Limits, units: int | None, method: str) -> Compiled:
+    if problem.function and problem.domain.dimension > routes.MAX_SAMPLED_DIMENSION:
+        raise InputError(
+            f"Samples of a callable cannot cover {problem.domain.dimension} real dimensions; the "
+            f"limit is {routes.MAX_SAMPLED_DIMENSION}. Give the target as a formula, which may "
+            "have many more."
+        )
+    with reproducible():
+        progress.report("checking the target")
+        problem.check()
+        _check_resolution(problem, limits)
+        return _first_within(problem, limits, units, method)
 
 
 def compile(
@@ -198,16 +195,7 @@ def compile(
             f"{'units' if units else f'method={method!r}'} needs one real variable, an activation like relu, "
             'and a piecewise-linear method. Give tol, with method="auto".'
         )
-    if problem.function and problem.domain.dimension > routes.MAX_SAMPLED_DIMENSION:
-        raise InputError(
-            f"Samples of a callable cannot cover {problem.domain.dimension} real dimensions; the limit is "
-            f"{routes.MAX_SAMPLED_DIMENSION}. Give the target as a formula, which may have many more."
-        )
-    with reproducible():
-        progress.report("checking the target")
-        problem.check()
-        _check_resolution(problem, limits)
-        result = _build(problem, limits, units, method)
+    result = build(problem, limits, units, method)
     if require_proof and result.certificate.kind != "proved":
         step = "Raise tol or max_width" if problem.formulas else "Give a formula"
         raise ToleranceError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import cmath
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -189,6 +190,12 @@ def split_arguments(text: str) -> tuple[list[str], dict[str, str]]:
     return [v for _, sign, v in pairs if not sign], {k.strip(): v for k, sign, v in pairs if sign}
 
 
+def variable_name(text: str) -> str:
+    """A column's heading as the name of a variable."""
+    name = "_".join(re.findall(r"\w+", text))
+    return name if not name or re.fullmatch(NAME, name) else f"_{name}"
+
+
 def as_region(value: Any) -> Region:
     if isinstance(value, str):
         match = re.fullmatch(r"(\w+)\s*\((.*)\)", value.strip(), re.DOTALL)
@@ -246,7 +253,7 @@ class Domain:
     def columns(self) -> list[slice]:
         """Each variable's coordinates."""
         ends = np.cumsum([0] + [2 - real for real in self.real]).tolist()
-        return [slice(a, b) for a, b in zip(ends, ends[1:], strict=False)]
+        return [slice(a, b) for a, b in itertools.pairwise(ends)]
 
     @property
     def dimension(self) -> int:

@@ -89,6 +89,11 @@ class Network:
         return self._activation
 
     @property
+    def sizes(self) -> list[int]:
+        """The inputs, then each layer's units."""
+        return [self.inputs, *(len(bias) for _, bias in self.layers)]
+
+    @property
     def depth(self) -> int:
         return len(self.layers)
 
@@ -111,6 +116,12 @@ class Network:
     def largest_weight(self) -> float:
         """Biases included."""
         return float(max(np.abs(array).max() for layer in self.layers for array in layer))
+
+    def in_float64(self) -> Network:
+        """The same weights, in double precision."""
+        kind = np.result_type(self.dtype, float)
+        layers = [(weight.astype(kind), bias.astype(kind)) for weight, bias in self.layers]
+        return self if kind == self.dtype else Network(layers, self.activation)
 
     @cached_property
     def engine(self) -> Engine:

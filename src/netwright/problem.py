@@ -18,6 +18,7 @@ from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate_accurately
 from netwright.expr.graph import Expr
 from netwright.expr.parse import Formula, parse, printable
+from netwright.network import Network
 
 MAX_OUTPUTS = 1000
 
@@ -85,6 +86,7 @@ class Problem:
     formulas: tuple[Formula, ...] = ()
     function: Callable[[Array], Array] | None = None
     label: str = ""
+    original: Network | None = None  # the target, when it is a network
     trouble: tuple[Array, ...] = ()  # points at which an earlier attempt missed
 
     @staticmethod
@@ -100,6 +102,16 @@ class Problem:
         if not 0 < len(texts) <= MAX_OUTPUTS:
             raise InputError(f"target has {len(texts)} formulas: give 1 to {MAX_OUTPUTS}.")
         return Problem(region, tol, tuple(parse(text.strip(), region.variables) for text in texts))
+
+    @staticmethod
+    def of_network(original: Network, domain: Domain, tol: float | None) -> Problem:
+        original = original.in_float64()
+        label = f"a network of width {original.width} and depth {original.depth}"
+        return Problem(domain, tol, function=original, label=label, original=original)
+
+    @property
+    def provable(self) -> bool:
+        return bool(self.formulas or (self.original and self.original.depth == 2))
 
     @property
     def target(self) -> str:

@@ -169,6 +169,32 @@ class Program:
         return np.stack(values, axis=1)
 
 
+def is_well_formed(program: Program, activation: Activation) -> bool:
+    """Whether each step reads earlier signals only, with arrays of the right shape and field."""
+    kind = np.dtype(complex if activation.is_complex else float)
+    for step, first in zip(program.steps, program.first, strict=False):
+        numbers = [x for form in step.arguments for x in (form.constant, *form.terms.values())]
+        if not all(0 <= s < first for form in step.arguments for s in form.terms):
+            return False
+        if not activation.is_complex and any(x.imag for x in numbers):
+            return False
+        block, count = step.block, len(step.arguments)
+        if not block:
+            if count != 1:
+                return False
+            continue
+        units, outputs = len(block.bias), len(block.offset)
+        shapes = [(units, count), (units,), (outputs, units), (outputs,), (outputs,)]
+        arrays = block.inner, block.bias, block.outer, block.offset, block.centre
+        if [(a.shape, a.dtype) for a in arrays] != [(shape, kind) for shape in shapes]:
+            return False
+        if block.reach.real != (not activation.is_complex,) * count or not np.all(
+            block.radius >= 0
+        ):
+            return False
+    return all(0 <= s < program.first[-1] for s in program.outputs)
+
+
 class Builder:
     """Appends steps and stages."""
 

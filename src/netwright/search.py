@@ -54,6 +54,7 @@ class Search:
 
     problem: Problem
     limits: Limits
+    conjugates: bool = True  # whether a carry may conjugate the units' values
     best: Compiled | None = None
     obstacles: dict[str, str] = field(default_factory=dict)
 
@@ -128,7 +129,7 @@ class Search:
     def attempt(self, name: str, route: Route) -> None:
         needed = self.tol / (self.problem.size + self.tol) / 30
         offered: list[Carry | None] = [
-            *carries.offered(self.limits.activation, self.limits.dtype, needed)
+            *carries.offered(self.limits.activation, self.limits.dtype, needed, self.conjugates)
         ]
         if self.limits.depth == 2:
             offered = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -191,3 +191,8 @@ def as_activation(value: Any) -> Activation:
             f"activation is a {type(value).__name__}: give a catalogue name or a formula, as text."
         )
     return _from_text(value.strip())
+
+
+def named(formula: str, name: str) -> Activation:
+    """The activation of a saved file. Its formula decides, and its name is only a label."""
+    return replace(as_activation(formula), name=str(name))

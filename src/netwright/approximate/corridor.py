@@ -6,14 +6,17 @@ from netwright.arrays import Array, jit
 
 
 @jit
-def fewest_links(x: Array, low: Array, high: Array, most: int) -> tuple[Array, Array]:
+def fewest_links(
+    x: Array, low: Array, high: Array, most: int, overshoot: float
+) -> tuple[Array, Array]:
     """The polyline with the fewest links between `low` and `high` (Imai and Iri).
 
     The lines that pass a run of gates lie between a steepest and a flattest one, each resting
     on a convex hull of gate ends (O'Rourke). When the next gate is out of reach, the extreme
     line on its side becomes a link, and the next link must cross it between its last contact
     and its exit. Side 0 is the upper boundary; side 1 is the lower, mirrored. The search stops
-    after `most` + 1 links.
+    after `most` + 1 links. With `overshoot`, a link may run that share of the way to the gate
+    that blocks it: only the gates count then, and not the corridor between them.
     """
     count = x.size
     hull_x, hull_y = np.empty((2, count + 2)), np.empty((2, count + 2))
@@ -81,7 +84,8 @@ def fewest_links(x: Array, low: Array, high: Array, most: int) -> tuple[Array, A
                 sign * (y + m * (x[gate - 1] - at) - (low[gate - 1], high[gate - 1])[s]), 0.0
             )
             after = sign * ((low[gate], high[gate])[s] - y - m * (x[gate] - at))
-            leave = x[gate - 1] + (x[gate] - x[gate - 1]) * before / (before + after + 1e-300)
+            share = max(before / (before + after + 1e-300), overshoot)
+            leave = x[gate - 1] + (x[gate] - x[gate - 1]) * share
             leave = max(min(leave, np.nextafter(x[gate], -np.inf)), x[gate - 1])
             window_start, window_end = x[contact[s]], leave
             last_x, last_y, last_slope = leave, y + m * (leave - at), m

@@ -75,7 +75,7 @@ def within(x: Array, y: Array, tol: float, most: int = MAX_PIECES) -> Polyline |
     if y.shape[1] > 1:
         chosen = longest_chords(x, np.ascontiguousarray(y), tol)
         return Polyline(x[chosen], y[chosen]) if len(chosen) <= most + 1 else None
-    knots, values = fewest_links(x, y[:, 0] - tol, y[:, 0] + tol, most)
+    knots, values = fewest_links(x, y[:, 0] - tol, y[:, 0] + tol, most, 0.0)
     distinct = np.diff(knots, prepend=-np.inf) > 0
     return Polyline(knots[distinct], values[distinct, None]) if 0 < len(knots) <= most + 1 else None
 

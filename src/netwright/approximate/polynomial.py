@@ -26,16 +26,16 @@ _MOST_FACTORS = 600
 
 
 @lru_cache(maxsize=4096)
-def _chebyshev(t: Expr, n: int) -> Expr:
+def chebyshev(t: Expr, n: int) -> Expr:
     if n < 2:
         return t if n else al.ONE
-    both = al.multiply(_chebyshev(t, n // 2), _chebyshev(t, n - n // 2))
-    return al.linear([(2, both), (-1, _chebyshev(t, n % 2))])
+    both = al.multiply(chebyshev(t, n // 2), chebyshev(t, n - n // 2))
+    return al.linear([(2, both), (-1, chebyshev(t, n % 2))])
 
 
 def series(t: Expr, coefficients: Array) -> Expr:
     real, imaginary = (
-        al.linear((c, _chebyshev(t, n)) for n, c in enumerate(part.tolist()) if c)
+        al.linear((c, chebyshev(t, n)) for n, c in enumerate(part.tolist()) if c)
         for part in (coefficients.real, coefficients.imag)
     )
     return al.from_parts(real, imaginary)

@@ -144,6 +144,26 @@ OPS = {
 }
 
 
+def is_well_formed(e: Expr) -> bool:
+    """Whether `algebra` could have made a node that was read from a file."""
+    if e.op == "add":
+        return len(e.data) == len(e.args) + 1
+    if e.op == "mul":
+        return len(e.data) == len(e.args) > 0 and all(
+            0 < abs(q) < 1e6 and (a.real or (q > 0 and q.denominator == 1))
+            for a, q in al.factors(e)
+        )
+    if e.op in ("var", "cvar"):
+        return not e.args and e.data == (abs(int(e.data[0])),)
+    if e.op in OPS:
+        count = 2 if e.op in ("atan2", "cosarg", "sinarg") else 1
+        return not e.data and len(e.args) == count and all(a.real for a in e.args)
+    counts = {"I": 0, "pi": 0, "conj": 1, "re": 1, "im": 1, "abs2": 1, "where": 3}
+    if e.data or counts.get(e.op) != len(e.args):
+        return False
+    return e.args[0].op == "cvar" if e.op == "conj" else e.op != "where" or e.args[0].real
+
+
 def spell_out(roots: Sequence[Expr], spelled: Callable[[str], bool]) -> list[Expr]:
     """Replace by its macro each function that a back end cannot spell."""
 

@@ -1,12 +1,15 @@
 """Rewrites that some passes ask for: expansion, and angles as ratios."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import lru_cache
+from typing import Any
 
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.functions import modulus
 from netwright.expr.graph import Expr, fold, ordered
+from netwright.expr.ops import OPS, Backend, interpret, spell_out
 
 _MOST_TERMS = 4000
 
@@ -93,3 +96,30 @@ def one_argument_form(roots: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
         return al.scale(2, al.call("atan", ratio)) if e.op == "atan2" else ratio
 
     return fold(roots, rule), denominators
+
+
+def _without(e: Expr, factor: Expr) -> Expr | None:
+    """e / factor, if every branch and term of `e` has that factor."""
+    if e.op in ("where", "add"):
+        parts = [_without(a, factor) for a in e.args[e.op == "where" :]]
+        found = [part for part in parts if part]
+        if len(found) < len(parts) or (e.op == "add" and e.data[0]):
+            return None
+        return al.rebuild(e, [*e.args[: e.op == "where"], *found])
+    return al.divide(e, factor) if dict(al.factors(e)).get(factor, 0) >= 1 else None
+
+
+@lru_cache(maxsize=256)
+def _spelled_form(graph: tuple[Expr, ...], spelled: tuple[str, ...]) -> tuple[list[Expr], bool]:
+    gains = {_without(e, al.variable(k)) for k, e in enumerate(graph)}
+    gain = gains.pop() if len(graph) == 2 and len(gains) == 1 else None
+    return spell_out([gain] if gain else graph, spelled.__contains__), gain is not None
+
+
+def apply_graph(
+    graph: tuple[Expr, ...], backend: Backend, inputs: Sequence[Any], spelled: Callable[[str], bool]
+) -> list[Any]:
+    """An activation on a back end. If it is z times a real gain, the gain is computed once."""
+    roots, is_gain = _spelled_form(graph, tuple(filter(spelled, OPS)))
+    values = interpret(roots, backend, inputs)
+    return [x * values[0] for x in inputs] if is_gain else values

@@ -158,10 +158,12 @@ def choose(activation: Activation, dtype: str, kind: str, accuracy: float) -> Ca
     )
 
 
-def offered(activation: Activation, dtype: str, needed: float) -> list[Carry]:
+def offered(activation: Activation, dtype: str, needed: float, conjugates: bool) -> list[Carry]:
     """Each useful kind at its best. Those within `needed` come first, cheapest first."""
     kinds = [kind for kind, error in _errors(activation, dtype).items() if error.min() < 3e-2]
-    carries = [choose(activation, dtype, kind, 0.0) for kind in kinds]
+    carries = [
+        choose(activation, dtype, kind, 0.0) for kind in kinds if conjugates or kind != "conjugate"
+    ]
     carries = [
         c
         for c in carries

@@ -4,6 +4,7 @@ One unit a layer gives the paper's widths, and more room gives a shallower netwo
 """
 
 import bisect
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -57,7 +58,7 @@ class Schedule:
             *(layer.width for layer in self.layers),
             len(self.outputs),
         ]
-        return sum(a * b for a, b in zip(widths, widths[1:], strict=False))
+        return sum(a * b for a, b in itertools.pairwise(widths))
 
 
 def _read(registers: list[Column], rows: range) -> Array:

@@ -109,7 +109,7 @@ def distance(
         limit=limit,
         batch=batch,
         deadline=deadline,
-        rounds=10**9 if deadline < np.inf else 400,
+        rounds=400 if work < np.inf else 10**9,
     )
 
 

@@ -80,14 +80,14 @@ def _by_numpy(network: Network, points: Array) -> Array:
     return values
 
 
-def rounding(network: Network, domain: Domain, points: Array) -> float:
+def rounding(network: Network, worst: Array, typical: Array) -> float:
     """An allowance for evaluating in the network's dtype, in any order, fused or not.
 
     Moving every weight and input by one unit in the last place disturbs each product and sum
     by more than its rounding does. A second evaluator shows the error of long sums.
     """
     engine, rng = network.engine, np.random.default_rng(5)
-    x = np.ascontiguousarray(np.concatenate([points[:32], domain.sample(224, 6)]), network.dtype)
+    x = np.ascontiguousarray(np.concatenate([worst[:32], typical]), network.dtype)
     plain = engine(x)
 
     def nudged(values: Array) -> Array:

@@ -16,7 +16,7 @@ from netwright.expr.rewrite import expand, is_polynomial, one_argument_form
 from netwright.expr.taylor import UP
 from netwright.network import Network
 from netwright.problem import Problem
-from netwright.program import Form, Program, Stage
+from netwright.program import Form, Program, Stage, is_well_formed
 from netwright.prove import squares
 from netwright.prove.distance import WORK, distance, formula_distance
 from netwright.prove.layers import strays
@@ -127,18 +127,23 @@ def _same_formula(
     )
 
 
+def _strays(network: Network, problem: Problem, witness: Witness) -> tuple[dict[int, float], float]:
+    program = witness.program
+    _require(program.domain.regions == problem.domain.regions, "the witness is for another domain")
+    fits = len(witness.roles) == network.units and len(program.outputs) == network.outputs
+    _require(
+        fits and is_well_formed(program, network.activation), "the witness is for another shape"
+    )
+    progress.report("proving: the layers")
+    return strays(network, witness)
+
+
 def prove_witness(
     network: Network, problem: Problem, witness: Witness, limit: float
 ) -> tuple[float, Array]:
     """A bound on the error of the stored weights, and any points at which it seems to exceed `limit`."""
     program, domain, activation = witness.program, problem.domain, network.activation
-    _require(program.domain.regions == domain.regions, "the witness is for another domain")
-    _require(
-        len(witness.roles) == network.units and len(program.outputs) == network.outputs,
-        "the witness is for another shape",
-    )
-    progress.report("proving: the layers")
-    stray, last = strays(network, witness)
+    stray, last = _strays(network, problem, witness)
     meaning = dict(enumerate(domain.variables.values()))
     ranges, error, origin = (
         dict(enumerate(domain.regions)),
@@ -203,8 +208,42 @@ def prove_witness(
     return total * (UP + EPS), peaks
 
 
+def prove_narrowing(network: Network, problem: Problem, witness: Witness) -> float:
+    """The target is a shallow network, and each block must be that network, for some outputs."""
+    assert problem.original
+    program, (first, (outer, offset)) = witness.program, problem.original.layers
+    _require(network.activation == problem.original.activation, "the activations differ")
+    stray, last = _strays(network, problem, witness)
+    inputs, done, bounds = tuple(map(Form.of, range(network.inputs))), 0, []
+    for k, step in enumerate(program.steps):
+        block, rows = step.block, slice(done, done + step.outputs)
+        assert block
+        pairs = zip(
+            (block.inner, block.bias, block.outer, block.offset),
+            (*first, outer[rows], offset[rows]),
+            strict=True,
+        )
+        same = all(np.array_equal(*pair) for pair in pairs) and not block.conjugate
+        _require(same and step.arguments == inputs, "a block is not the original network")
+        sides = zip(problem.domain.regions, block.reach.regions, strict=True)
+        _require(
+            all(_inside(a, stray[k], b) for a, b in sides), "a block's argument may leave its range"
+        )
+        slope, jitter = steepness(block, network.activation, False)
+        bounds.append(slope * stray[k] + jitter)
+        done = rows.stop
+    wanted = tuple(range(len(inputs), len(inputs) + len(offset)))
+    _require(program.outputs == wanted and done == len(offset), "the outputs are misnamed")
+    return (float(np.linalg.norm(bounds)) + last) * UP
+
+
 def prove_directly(
-    network: Network, problem: Problem, limit: float, slack: float, deadline: float = np.inf
+    network: Network,
+    problem: Problem,
+    limit: float,
+    slack: float,
+    deadline: float = np.inf,
+    tireless: bool = False,
 ) -> Supremum:
     """With no witness: the whole network against the target, cell by cell."""
     domain = problem.domain
@@ -218,7 +257,7 @@ def prove_directly(
     if network.activation.is_complex:
         layers[0] = drop_imaginary(layers[0][0], domain.real), layers[0][1]
     target = al.realify(problem.exprs, domain.real, network.activation.is_complex)
-    work = WORK if deadline == np.inf else np.inf
+    work = np.inf if tireless else WORK
     return distance(
         layers,
         network.activation,

@@ -18,10 +18,10 @@ from numba.extending import intrinsic
 
 from netwright.arrays import Array, compile_function
 from netwright.expr.graph import Expr
-from netwright.expr.ops import interpret, spell_out
+from netwright.expr.rewrite import apply_graph
 from netwright.runtime.vector import WRITTEN_OUT, Vector, Vectors
 
-_GRAPHS: dict[str, list[Expr]] = {}  # the activation that each kernel inlines
+_GRAPHS: dict[str, tuple[Expr, ...]] = {}  # the activation that each kernel inlines
 
 
 @intrinsic(prefer_literal=True)
@@ -68,7 +68,9 @@ def _neuron(_typing, key, lanes, parts, state, into, bias, weights, sources, sta
                 builder.store(value.value, total)
         values = [Vector(builder, builder.load(total)) for total in totals]
         if key.literal_value:
-            values = interpret(_GRAPHS[key.literal_value], Vectors(values[0]), values)
+            values = apply_graph(
+                _GRAPHS[key.literal_value], Vectors(values[0]), values, WRITTEN_OUT.__contains__
+            )
         for part, value in enumerate(values):
             builder.store(value.value, slot(args[4], part), align=4)
 
@@ -82,7 +84,10 @@ def _neuron(_typing, key, lanes, parts, state, into, bias, weights, sources, sta
 def _source_digest() -> bytes:
     """Numba watches only this file, so the cache key covers the others that shape a kernel."""
     package = Path(__file__).parents[1]
-    files = [package / "runtime" / "vector.py", package / "expr" / "ops.py"]
+    files = [
+        package / name
+        for name in ("runtime/vector.py", "runtime/fits.py", "expr/ops.py", "expr/rewrite.py")
+    ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 
 
@@ -92,7 +97,7 @@ def kernel(graph: tuple[Expr, ...], lanes: int) -> Callable[..., None]:
     parts = len(graph)
     digest = hashlib.sha256(_source_digest() + b"".join(e.key for e in graph))
     key = f"{digest.hexdigest()[:24]}_{lanes}"
-    _GRAPHS[key] = spell_out(graph, WRITTEN_OUT.__contains__)
+    _GRAPHS[key] = graph
     span = lanes * parts
 
     def run(x: Array, y: Array, weights: Array, links: Array) -> None:

@@ -11,15 +11,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from netwright.expr.ball import Ball, exactly, precision
+from netwright.expr.ball import Ball, precision
 from netwright.expr.evaluate import to_float
 from netwright.expr.ops import Backend
+from netwright.runtime import fits
 
 
 @dataclass(frozen=True)
@@ -94,26 +94,10 @@ class Vector:
         return halves[1] * self + halves[0]
 
 
-@cache
-def _interpolant(function: Callable[[Any], Any], lo: float, hi: float, count: int) -> list[float]:
-    """Monomial coefficients of the interpolant at Chebyshev points, from exact arithmetic."""
-    with precision(400):
-        angles = (math.pi * (k + 0.4999) / count for k in range(count))
-        nodes = [exactly((lo + hi) / 2 + (hi - lo) / 2 * math.cos(angle)) for angle in angles]
-        c = [function(x) for x in nodes]
-        for j in range(1, count):
-            for k in range(count - 1, j - 1, -1):
-                c[k] = (c[k] - c[k - 1]) / (nodes[k] - nodes[k - j])
-        for j in range(count - 2, -1, -1):
-            for k in range(j, count - 1):
-                c[k] -= nodes[j] * c[k + 1]
-        return [float(x) for x in c]
-
-
 def _fit(
     x: Vector, function: Callable[[Any], Any], lo: float, hi: float, counts: tuple[int, int]
 ) -> Vector:
-    return x.polynomial(_interpolant(function, lo, hi, counts[x.double]))
+    return x.polynomial(fits.interpolant(function, lo, hi, counts[x.double]))
 
 
 def _reduce(x: Vector, n: Vector, period: Callable[[], Any], pieces: int) -> Vector:
@@ -181,21 +165,11 @@ def _wave(x: Vector, quarter_turns: int) -> Vector:
     return (half - half.intrinsic("floor")).choose(">", 0.25, sine * -1, sine)
 
 
-def _erf_ratio(shifted: Any) -> Any:
-    x = (shifted + 2).sqrt()
-    return x.erf() / x
-
-
-def _erfc_scaled(shifted: Any) -> Any:
-    x = 1 / (shifted + 0.33)
-    return x.erfc() * (x * x).exp()
-
-
 def _erf(x: Vector) -> Vector:
     size = x.intrinsic("fabs").at_most(6.0)
     square = size * size
-    near = _fit(square - 2, _erf_ratio, -2, 2, (9, 17)) * size
-    tail = _fit(x.like(1) / size - 0.33, _erfc_scaled, -0.17, 0.17, (5, 15)) * _exp(square * -1)
+    near = (square - 2).polynomial(fits.erf_near(x.double)) * size
+    tail = (x.like(1) / size - 0.33).polynomial(fits.erf_far(x.double)) * _exp(square * -1)
     return size.choose(">", 2, x.like(1) - tail, near).intrinsic("copysign", x)
 
 

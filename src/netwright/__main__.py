@@ -1,0 +1,3 @@
+from netwright.cli.app import main
+
+main()

@@ -1,0 +1,304 @@
+"""The `netwright` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import netwright as nw
+from netwright.cli import render
+from netwright.errors import InputError, NetwrightError
+
+app = typer.Typer(
+    help="Compile a function into a neural network, with no training, and prove the error.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+# There are no short options, so that -cos(x) is a formula.
+_FORMULAS = {"ignore_unknown_options": True}
+_PICTURES = (".png", ".svg", ".pdf")
+
+NetworkFile = Annotated[Path, Argument(help="A .npz or .onnx file.")]
+Regions = Annotated[
+    list[str] | None,
+    Option(
+        "--domain",
+        help="NAME=REGION, once a variable: x=-1:1, z=disc(1), z=annulus(0.1,1), z=rectangle(-1-1j,1+1j).",
+    ),
+]
+Tol = Annotated[float | None, Option(help="The largest absolute error allowed.")]
+Units = Annotated[
+    int | None, Option(help="In place of --tol, for one real variable: the most units.")
+]
+Function = Annotated[
+    str | None, Option("--activation", help="A catalogue name, or a formula in z or x.")
+]
+Width = Annotated[str | None, Option(metavar="N|min", help="The most units in a layer.")]
+Depth = Annotated[int | None, Option(help="The most layers; one hidden layer is 2.")]
+Dtype = Annotated[str, Option(help="float64 or float32.")]
+Out = Annotated[Path | None, Option(help="Save the network: .npz, .onnx or .c.")]
+Plot = Annotated[Path | None, Option(help="Save a picture: .png, .svg or .pdf.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def _domain(items: list[str] | None) -> dict[str, str]:
+    pairs = [
+        part.partition("=") for item in items or [] for part in item.split(";") if part.strip()
+    ]
+    regions = {name.strip(): region for name, _, region in pairs}
+    if not pairs or not all(regions.values()) or len(regions) < len(pairs):
+        raise InputError("Give --domain NAME=REGION once for each variable, as in --domain x=0:1.")
+    return regions
+
+
+def _formulas(items: list[str]) -> list[str]:
+    for item in items:
+        if re.match(r"--[A-Za-z][\w-]+($|=)", item):
+            raise InputError(f"There is no option {item.partition('=')[0]}. See --help.")
+    return [part for item in items for part in item.split(";")]
+
+
+def _width(text: str | None) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+def _check_paths(
+    out: Path | None, plot: Path | None, *sources: Path | None, suffixes: Any = None
+) -> None:
+    from netwright.interop.files import SAVED, destination
+
+    for path, allowed in ((out, suffixes or SAVED), (plot, _PICTURES)):
+        if path and destination(path, allowed).resolve() in [s.resolve() for s in sources if s]:
+            raise InputError(
+                f"{str(path)!r} is also an input, and would be lost: choose another name."
+            )
+
+
+def _draw(result: Any, path: Path | None) -> None:
+    if path:
+        from netwright.interop.files import replacing
+
+        with replacing(path) as stream:
+            nw.plot(result).savefig(stream, format=path.suffix[1:], dpi=120)
+
+
+def _deliver(result: Any, out: Path | None, plot: Path | None, as_json: bool) -> None:
+    if out:
+        nw.save(result, out)
+    _draw(result, plot)
+    render.show(result, render.compiled_fields(result) | {"out": out and str(out)}, as_json)
+
+
+@app.command("compile", context_settings=_FORMULAS)
+def compile_formula(
+    target: Annotated[list[str], Argument(help="A formula for each output.")],
+    domain: Regions = None,
+    tol: Tol = None,
+    units: Units = None,
+    activation: Function = None,
+    max_width: Width = None,
+    max_depth: Depth = None,
+    dtype: Dtype = "float64",
+    method: Annotated[
+        str, Option(help="auto, ridge, polynomial, circuit, piecewise or continuum.")
+    ] = "auto",
+    require_proof: Annotated[
+        bool, Option("--require-proof", help="Fail if the error is only sampled.")
+    ] = False,
+    out: Out = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Build a network from a formula, and prove its error."""
+    with render.showing_progress():
+        _check_paths(out, plot)
+        result = nw.compile(
+            _formulas(target),
+            _domain(domain),
+            tol=tol,
+            units=units,
+            activation=activation,
+            max_width=_width(max_width),
+            max_depth=max_depth,
+            dtype=dtype,
+            method=method,
+            require_proof=require_proof,
+        )
+    _deliver(result, out, plot, as_json)
+
+
+@app.command()
+def fit(
+    samples: Annotated[Path, Argument(help="Delimited text or .npy: inputs, then the output.")],
+    outputs: Annotated[
+        Path | None, Argument(help="The outputs, if they have their own file.")
+    ] = None,
+    x: Annotated[
+        list[str] | None,
+        Option("--x", help="Input columns: names, positions from 1, or REAL:IMAG."),
+    ] = None,
+    y: Annotated[list[str] | None, Option("--y", help="Output columns, likewise.")] = None,
+    tol: Tol = None,
+    units: Units = None,
+    taps: Annotated[int, Option(help="Use each input at this many times: now, and before.")] = 1,
+    activation: Function = None,
+    max_width: Width = None,
+    max_depth: Depth = None,
+    dtype: Dtype = "float64",
+    out: Out = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Build a network from measurements."""
+    from netwright.cli.data import read_samples
+    from netwright.fitting import fit_samples
+
+    with render.showing_progress():
+        _check_paths(out, plot)
+        data = read_samples(samples, outputs, x or [], y or [], taps)
+        result = fit_samples(data, tol, units, activation, _width(max_width), max_depth, dtype)
+    _deliver(result, out, plot, as_json)
+
+
+@app.command(context_settings=_FORMULAS)
+def analyze(
+    activation: Annotated[str, Argument(help="A catalogue name, or a formula in z or x.")],
+    inputs: Annotated[int, Option(help="The network's inputs, n.")] = 1,
+    outputs: Annotated[int, Option(help="Its outputs, m.")] = 1,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether an activation is universal, and at what width."""
+    with render.showing_progress():
+        _check_paths(None, plot)
+        analysis = nw.analyze(activation, inputs, outputs)
+    _draw(analysis, plot)
+    render.show(analysis, render.analysis_fields(analysis), as_json)
+
+
+@app.command(context_settings=_FORMULAS)
+def verify(
+    network: NetworkFile,
+    formulas: Annotated[
+        list[str] | None, Argument(help="The target, if the file has none.")
+    ] = None,
+    target: Annotated[list[str] | None, Option(help="The same, as an option.")] = None,
+    domain: Regions = None,
+    tol: Tol = None,
+    seconds: Annotated[float, Option(help="Give up after this long.")] = 60,
+    as_json: Json = False,
+) -> None:
+    """Prove a network's error again, from its weights."""
+    from netwright.interop.files import read
+
+    with render.showing_progress():
+        texts = _formulas([*(formulas or []), *(target or [])]) or None
+        certificate = nw.verify(
+            read(network), texts, (domain and _domain(domain)) or None, tol=tol, seconds=seconds
+        )
+    fields = {"certificate": render.certificate_fields(certificate)}
+    render.show(f"The error is {certificate}", fields, as_json)
+
+
+@app.command()
+def narrow(
+    network: NetworkFile,
+    tol: Annotated[float, Option(help="The largest change allowed.")],
+    domain: Regions = None,
+    max_width: Width = None,
+    dtype: Dtype = "float64",
+    out: Out = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Rebuild a wide network deep and narrow."""
+    with render.showing_progress():
+        _check_paths(out, plot, network)
+        wide = nw.load(network)
+        regions = (
+            wide.problem.domain if isinstance(wide, nw.Compiled) and not domain else _domain(domain)
+        )
+        result = nw.narrow(wide, regions, tol=tol, max_width=_width(max_width), dtype=dtype)
+    _deliver(result, out, plot, as_json)
+
+
+@app.command()
+def explain(
+    network: NetworkFile,
+    domain: Regions = None,
+    bins: Annotated[int, Option(help="Cells for the curvature, in the JSON.")] = 20,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """List the knots and idle units of a ReLU network of one variable."""
+    with render.showing_progress():
+        _check_paths(None, plot)
+        loaded = nw.load(network)
+        own = isinstance(loaded, nw.Compiled) and not domain
+        explanation = nw.explain(loaded, None if own else _domain(domain))
+    _draw(explanation, plot)
+    render.show(explanation, render.explanation_fields(explanation, bins), as_json)
+
+
+@app.command()
+def run(
+    network: NetworkFile,
+    points: Annotated[
+        Path, Argument(help="Delimited text or .npy, with a column for each variable.")
+    ],
+    out: Annotated[Path | None, Option(help="Write the results to a .csv or .npy file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a network on a file of points."""
+    from netwright.cli import data
+
+    with render.showing_progress():
+        _check_paths(out, None, points, suffixes=(".csv", ".npy"))
+        loaded = nw.load(network)
+        values = loaded(data.read_points(points, loaded))
+    if out:
+        data.write_values(values, out)
+        render.show(
+            f"Wrote {len(values):,} rows.", {"points": len(values), "out": str(out)}, as_json
+        )
+    else:
+        render.show("" if as_json else data.as_text(values), {"outputs": values}, as_json)
+
+
+@app.command()
+def export(
+    network: NetworkFile,
+    out: Annotated[Path, Argument(help="A .npz, .onnx or .c file.")],
+    as_json: Json = False,
+) -> None:
+    """Convert a saved network to another format."""
+    with render.showing_progress():
+        _check_paths(out, None, network)
+        nw.save(nw.load(network), out)
+    render.show(f"Wrote {str(out)!r}.", {"out": str(out)}, as_json)
+
+
+def invoke(arguments: list[str]) -> int:
+    """Run one command, and return its exit code."""
+    as_json = "--json" in arguments
+    try:
+        code = app(arguments or ["--help"], prog_name="netwright", standalone_mode=False)
+    except NetwrightError as error:
+        return render.failure(type(error).__name__, str(error), error.exit_code, as_json, error)
+    except typer.TyperException as error:
+        return render.failure("InputError", f"{error.format_message()} See --help.", 2, as_json)
+    if code == 130:  # Typer's word for Ctrl-C
+        return render.failure("Interrupted", "Interrupted.", 130, as_json)
+    return int(code or 0)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow a short run
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # leave no partial file either
+    sys.exit(invoke(sys.argv[1:]))

@@ -1,0 +1,79 @@
+"""Activations as PyTorch modules."""
+
+from fractions import Fraction
+from typing import Any
+
+import torch
+
+from netwright.activation.catalogue import Activation, as_activation
+from netwright.expr.evaluate import to_float
+from netwright.expr.ops import OPS, Backend
+from netwright.expr.rewrite import apply_graph
+
+_STOCK = {
+    "relu": torch.nn.ReLU,
+    "leaky_relu": torch.nn.LeakyReLU,
+    "tanh": torch.nn.Tanh,
+    "sigmoid": torch.nn.Sigmoid,
+    "gelu": torch.nn.GELU,
+    "silu": torch.nn.SiLU,
+    "elu": torch.nn.ELU,
+}
+
+
+class _Tensors(Backend):
+    """Keeps every value and slope finite, even in a branch that is not taken: 0 * inf is NaN."""
+
+    def __init__(self, example: torch.Tensor) -> None:
+        self.example, self.limits = example, torch.finfo(example.dtype)
+
+    def number(self, value: Fraction) -> torch.Tensor:
+        return self.example.new_full((), to_float(value))
+
+    def call(self, op: str, *args: torch.Tensor) -> Any:
+        x, tiny = args[0], 16 * self.limits.tiny
+        if op == "where":
+            return torch.where(x > 0, *args[1:])
+        if op == "reciprocal":
+            return torch.where(x.abs() < tiny**0.5, tiny**0.5, x).reciprocal()
+        if op in ("sqrt", "log"):
+            return getattr(x.clamp(min=tiny), op)()
+        if op == "exp":
+            x = x.clamp(max=88.0 if self.limits.bits <= 32 else 709.0)
+        return getattr(torch, OPS[op].torch)(x)
+
+
+class FormulaActivation(torch.nn.Module):
+    """Applies a formula in x, or in z, to every element."""
+
+    def __init__(self, formula: str) -> None:
+        super().__init__()
+        self.formula, self.graph = formula, as_activation(formula).graph
+
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        parts = [z.real, z.imag] if len(self.graph) == 2 else [z]
+        values = apply_graph(self.graph, _Tensors(parts[0]), parts, lambda op: bool(OPS[op].torch))
+        values = [value.expand(z.shape) for value in values]
+        return torch.complex(*values) if len(values) == 2 else values[0]
+
+    def extra_repr(self) -> str:
+        return repr(self.formula)
+
+
+def as_module(activation: Activation) -> torch.nn.Module:
+    stock = (kind() for name, kind in _STOCK.items() if as_activation(name) == activation)
+    return next(stock, None) or FormulaActivation(activation.formula)
+
+
+def formula_of(module: torch.nn.Module) -> str | None:
+    if isinstance(module, FormulaActivation):
+        return module.formula
+    if isinstance(module, torch.nn.LeakyReLU) and module.negative_slope != 0.01:
+        return f"leaky_relu({module.negative_slope!r})"
+    if isinstance(module, torch.nn.ELU) and module.alpha != 1:
+        return f"elu({module.alpha!r})"
+    if isinstance(module, torch.nn.GELU) and module.approximate == "tanh":
+        return "x*(1+tanh(sqrt(2/pi)*(x+0.044715*x**3)))/2"
+    if isinstance(module, torch.nn.Softplus):
+        return "softplus" if module.beta == 1 else f"softplus({module.beta!r}*x)/{module.beta!r}"
+    return next((name for name, kind in _STOCK.items() if type(module) is kind), None)
