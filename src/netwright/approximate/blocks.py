@@ -80,11 +80,11 @@ def fit_stencil(kit: Kit, meaning: str, base: Array, inner: Array) -> tuple[Arra
 def _bases(kit: Kit, meaning: str) -> Array:
     """The few base points at which a mid-sized stencil does best."""
     bases = np.concatenate([round_points(kit.activation)[:37], bends(kit.activation)[0][:12]])
-    steps = np.outer(np.abs(bases) + 0.5, 4.0 ** -np.arange(4))
+    steps = np.outer(np.abs(bases) + 0.5, 2.0 ** -np.arange(1, 9))
     shape = stencil((6, 2) if kit.is_complex else (2, 2), kit.is_complex)
-    error = fit_stencil(kit, meaning, np.repeat(bases, 4), np.outer(steps, shape))[2]
+    error = fit_stencil(kit, meaning, np.repeat(bases, 8), np.outer(steps, shape))[2]
     order = np.argsort(
-        np.round(np.log(error.reshape(-1, 4).min(axis=1) + 1e-300), 1), kind="stable"
+        np.round(np.log(error.reshape(-1, 8).min(axis=1) + 1e-300), 1), kind="stable"
     )
     return np.unique(np.append(bases[order[:2]], 0))
 

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from netwright.activation.catalogue import Activation
-from netwright.arrays import Array
+from netwright.arrays import EPS, Array
 from netwright.domain import Disc, Domain, Interval, Rectangle, Region, Round
+from netwright.expr.evaluate import cancellation
 from netwright.program import Block
+
+_CHECKER = 8 * EPS  # what a proof must allow for its own rounding
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ class Kit:
         """
         moved, swing = (np.abs(x - x[0]).max(axis=0) for x in (p, values))
         size = np.abs(values).max(axis=0) + np.abs(p).max(axis=0) * swing / (moved + 1e-300)
-        return self.eps * size + self.drift * swing + 1e-300
+        parts = [p[:4].real, p[:4].imag]
+        size = np.maximum(size, cancellation(self.activation.graph, parts).max(axis=0))
+        return (self.eps + _CHECKER) * size + self.drift * swing + 1e-300
 
     def reach(self, region: Region, margin: float) -> Region:
         """The region, grown by `margin` in every direction that this field has."""

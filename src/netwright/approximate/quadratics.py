@@ -23,12 +23,23 @@ class Plan:
         self.margin = 1.004 if real else 1.04  # the samples may miss a node's peak by this much
         self.most_units = 99
         self.extra_error = 0.0  # of the ideal result
+        # Discs for the operands, in a small plan: its proof then needs no search over them.
+        self.discs: list[tuple[complex, float]] = []
+        self.bounds: list[float] = []  # on each node's argument, from those discs
 
     def node(self, meaning: str, u: Form) -> Form:
         if not u.terms:
             return Form({}, quadratic(meaning, np.array(u.constant))[0].item())
         self.nodes.append((meaning, u, u(self.values)))
         self.values.append(quadratic(meaning, self.nodes[-1][2])[0])
+        if self.discs:
+            centre = u([np.array(c) for c, _ in self.discs])
+            radius = sum(abs(weight) * self.discs[k][1] for k, weight in u.terms.items())
+            value, a, b = quadratic(meaning, centre)
+            self.discs.append(
+                (complex(value), float(abs(a) + abs(b) + (meaning != "conj") * radius) * radius)
+            )
+            self.bounds.append(float(abs(centre)) + radius)
         return Form.of(len(self.values) - 1)
 
     def _kind(self, *preferred: str) -> str:
@@ -97,9 +108,8 @@ class Plan:
         left = max(tol - self.extra_error, 0.2 * tol)
         for j, (meaning, form, u) in enumerate(self.nodes, self.operands):
             wobble = sum(abs(weight) * noise[k] for k, weight in form.terms.items())
-            radius = float((np.abs(u) * self.margin + wobble).max()) * (
-                1 + 1e3 * self.kit.drift + 64 * self.kit.eps
-            )
+            size = 1.001 * self.bounds[j - self.operands] if self.discs else np.abs(u) * self.margin
+            radius = float(np.max(size + wobble)) * (1 + 1e3 * self.kit.drift + 64 * self.kit.eps)
             scale = radius if meaning == "conj" else radius**2
             share = left / (len(self.values) - j) / (gains[j] + 1e-300)
             allowed = min(share, 0.1 / (strains[j] + 1e-300), scale) / scale
@@ -128,6 +138,7 @@ def plan_product(kit: Kit, a: Region, b: Region, same: bool) -> Plan:
     """a * b. Only the centred parts need multiplying; the rest is linear."""
     grid = [_rim(a)] if same else [g.ravel() for g in np.meshgrid(_rim(a), _rim(b))]
     plan, second = Plan(kit, grid, a.real and b.real), 0 if same else 1
+    plan.discs = [(r.center, r.radius) for r in (a, b)[: second + 1] if not (a.real and b.real)]
     u, v = _centred(0, a), _centred(second, b)
     core = plan.product(*((v, u) if a.real else (u, v)), real=a.real + b.real)
     linear = Form.of(0) * b.center + Form.of(second) * a.center - a.center * b.center
@@ -138,6 +149,7 @@ def plan_product(kit: Kit, a: Region, b: Region, same: bool) -> Plan:
 def plan_unary(kit: Kit, op: str, region: Region) -> Plan:
     """conj, re, im or abs2 of a complex operand."""
     plan, z = Plan(kit, [_rim(region)], False), Form.of(0)
+    plan.discs = [(region.center, region.radius)]
     if op == "abs2":
         plan.result = plan.abs_square(z)
     else:

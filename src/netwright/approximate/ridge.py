@@ -89,7 +89,8 @@ class LeastSquares:
             pull, gram = pull - np.outer(overlap, pull[best]), gram - np.outer(overlap, gram[best])
         return self.solve(np.concatenate([solution.weights, candidates[chosen]]))
 
-    def refine(self, solution: Solution, rounds: int) -> Solution:
+    def refine(self, solution: Solution, rounds: int, steepest: float) -> Solution:
+        """No weight grows past `steepest`: where scale is free, it would grow without end."""
         damping, rows = 1e-3, len(self.x)
         for _ in range(rounds):
             weights = solution.weights
@@ -120,7 +121,11 @@ class LeastSquares:
             for _ in range(5):
                 move = np.linalg.solve(normal + damping * metric, slope).view(weights.dtype)
                 self.work += len(slope) ** 3
-                trial = self.solve(weights + move.reshape(weights.shape) * reach)
+                moved = weights + move.reshape(weights.shape) * reach
+                escaped = np.abs(moved).max(axis=1) > np.maximum(
+                    steepest, np.abs(weights).max(axis=1)
+                )
+                trial = self.solve(np.where(escaped[:, None], weights, moved))
                 if trial.loss < solution.loss:
                     break
                 damping *= 8
@@ -206,7 +211,7 @@ def fit_ridge(
     x, rng = inputs(kit, domain, points), np.random.default_rng(0)
     y = values.astype(x.dtype)
     emphasis, active = np.ones(len(x)), np.zeros(len(x), bool)
-    weights, work, history = x[:0], 0.0, []
+    weights, work, steepest, history = x[:0], 0.0, 0.0, []
     best: tuple[Solution, float] | None = None
     need, adding = np.linalg.norm(y - y.mean(axis=0), axis=1) + 1e-300, 1
     with quiet():
@@ -225,8 +230,11 @@ def fit_ridge(
                 pool = candidates(
                     kit, x[active], need[active] / need.max() + 1e-3, weights, 100 + 6 * adding, rng
                 )
+                steepest = max(steepest, 4 * float(np.abs(pool).max()))
                 solution = problem.grow(solution, pool, adding)
-            solution = problem.refine(solution, int(np.clip(600 / (count * x.shape[1]), 2, 8)))
+            solution = problem.refine(
+                solution, int(np.clip(600 / (count * x.shape[1]), 2, 8)), steepest
+            )
             weights, work = (
                 solution.weights,
                 work + problem.work + 100.0 * problem.flops * len(x) * count + 2e8,
@@ -241,7 +249,9 @@ def fit_ridge(
             best = (solution, error) if best is None or error < best[1] else best
             history.append((count, best[1]))
             progress.report(f"ridge sum: {count} units, error {best[1]:.1e}")
-            stalled = count > 16 and best[1] > 0.7 * min(e for k, e in history if k <= count / 2.5)
+            # With symmetry, a plateau can last until there are units for a whole new degree.
+            patient = count <= (16 if domain.dimension == 1 else 90)
+            stalled = not patient and best[1] > 0.7 * min(e for k, e in history if k <= count / 2.5)
             if error <= tol or stalled or count >= most or work > _WORK * effort:
                 return best
             emphasis = emphasis**0.7 * (0.05 + need / need[active].max()) ** 0.7

@@ -47,9 +47,12 @@ class _NumPy(Backend):
 class _Shaken(_NumPy):
     """Moves each rounded result by a few units in the last place, to expose cancellation."""
 
+    def __init__(self, size: float = EPS) -> None:
+        self.size = size
+
     def finish(self, e: Expr, value: Any) -> Any:
         exact = not e.args or e.op in ("where", "relu", "abs", "floor")
-        return value if exact else value * (1 + (e.key[0] / 128 + 1) * EPS * (-1) ** e.key[1])
+        return value if exact else value * (1 + (e.key[0] / 128 + 1) * self.size * (-1) ** e.key[1])
 
 
 def evaluate(roots: Sequence[Expr], inputs: Sequence[Any], backend: Backend | None = None) -> Array:
@@ -61,6 +64,13 @@ def evaluate(roots: Sequence[Expr], inputs: Sequence[Any], backend: Backend | No
     for k, value in enumerate(values):
         result[..., k] = value
     return result
+
+
+def cancellation(roots: Sequence[Expr], inputs: Sequence[Any]) -> Array:
+    """About the size of the terms that cancel in the roots: their rounding is EPS times this."""
+    with quiet():
+        change = evaluate(roots, inputs, _Shaken(1e-9)) - evaluate(roots, inputs)
+        return np.nan_to_num(np.abs(change).max(axis=-1) / 3e-9, posinf=0)
 
 
 def constant(e: Expr) -> complex:

@@ -98,6 +98,23 @@ def one_argument_form(roots: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
     return fold(roots, rule), denominators
 
 
+@lru_cache(maxsize=256)
+def with_directions(graph: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """x / |z| and y / |z| as single nodes, whose enclosures stay bounded on cells that hold 0."""
+    x, y = al.variable(0), al.variable(1)
+    square = al.add(al.power(x, 2), al.power(y, 2))
+
+    def rule(e: Expr, args: list[Expr]) -> Expr:
+        e = al.rebuild(e, args)
+        powers = dict(al.factors(e))
+        for part, op in ((x, "cosarg"), (y, "sinarg")):
+            if powers.get(square) == Fraction(-1, 2) and powers.get(part, 0) >= 1:
+                return al.product([(e, 1), (part, -1), (square, 0.5), (al.call(op, y, x), 1)])
+        return e
+
+    return tuple(fold(graph, rule))
+
+
 def _without(e: Expr, factor: Expr) -> Expr | None:
     """e / factor, if every branch and term of `e` has that factor."""
     if e.op in ("where", "add"):

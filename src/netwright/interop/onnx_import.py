@@ -23,7 +23,10 @@ from netwright.network import Network, check_size
 _SAME = ("Identity", "Dropout", "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Cast", "CastLike")
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 _FORMULAS = {
-    **{op: op.lower() + "({0})" for op in ["Relu", "Tanh", "Sigmoid", "Softplus", "Erf", "Sin", "Cos", "Exp", "Abs"]},
+    **{
+        op: op.lower() + "({0})"
+        for op in ["Relu", "Tanh", "Sigmoid", "Softplus", "Erf", "Sin", "Cos", "Exp", "Abs"]
+    },
     "Add": "({0}+{1})",
     "Sub": "({0}-{1})",
     "Mul": "({0}*{1})",

@@ -13,6 +13,7 @@ import numpy as np
 from netwright.activation.catalogue import Activation
 from netwright.activation.points import base_points, bends, corners, precise_slopes, round_points
 from netwright.arrays import Array, quiet
+from netwright.expr.evaluate import cancellation
 
 _STENCILS: dict[str, tuple[complex, ...]] = {
     "one neuron": (1,),
@@ -67,9 +68,7 @@ def _bases(activation: Activation) -> tuple[Array, Array, Array]:
         activation
     ).tolist()[:4]
     simple = round_points(activation)
-    bases = np.concatenate(
-        [simple[: 1 + 8 * 9], simple[73::3], np.round(bends(activation)[0][:12] * 64) / 64]
-    )
+    bases = np.concatenate([simple, np.round(bends(activation)[0][:12] * 64) / 64])
     with quiet():
         a, b = activation.slopes(bases)
     exact = [
@@ -125,7 +124,10 @@ def _errors(activation: Activation, dtype: str) -> dict[str, Array]:
                 through(factor * once) / gain,
                 np.abs(gain) / 2,
             )
-        rounding = eps / 2 * (np.abs(z0) * (np.abs(a) + np.abs(b)) + np.abs(y0)) / h
+        p = z0 + h * u[:2]
+        terms = cancellation(activation.graph, [p.real, p.imag]).max(axis=-1, keepdims=True)
+        size = np.maximum(np.abs(z0) * (np.abs(a) + np.abs(b)) + np.abs(y0), terms / 2)
+        rounding = eps / 2 * size / h
         errors = {}
         for kind, values in read.items():
             error = np.abs(values - u).max(axis=-1) + (rounding / gains[kind])[..., 0] + eps

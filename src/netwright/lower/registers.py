@@ -14,9 +14,26 @@ from netwright.arrays import Array
 Column = dict[int, complex]
 
 _CANCELLED = 2e-14  # an entry this small beside its terms is a rounded 0
+_SWAMPED = 8
 
 
-def span(columns: list[Column]) -> tuple[list[int], Array]:
+def _rebalance(kept: list[int], matrix: Array, radii: Array) -> None:
+    """A large value added into two small ones would swamp what tells them apart: exchange them."""
+    shared = np.flatnonzero(np.count_nonzero(matrix, axis=0) > 1)
+    for _ in range(len(kept) if len(shared) else 0):
+        effect = np.abs(matrix) * radii / radii[kept][:, None]
+        effect[:, np.count_nonzero(matrix, axis=0) < 2] = 0
+        row, column = np.unravel_index(effect.argmax(), effect.shape)
+        if effect[row, column] <= _SWAMPED:
+            return
+        pivot = matrix[row] / matrix[row, column]
+        change = np.outer(matrix[:, column], pivot)
+        matrix -= change
+        matrix[np.abs(matrix) <= _CANCELLED * np.abs(change)] = 0
+        matrix[row], kept[row] = pivot, int(column)
+
+
+def span(columns: list[Column], radii: Array) -> tuple[list[int], Array]:
     """The earliest independent columns, and the matrix that adds all the values into those."""
     sharing = Counter(row for column in columns for row in column)
     kept: list[int] = []
@@ -57,4 +74,5 @@ def span(columns: list[Column]) -> tuple[list[int], Array]:
     matrix[range(len(kept)), kept] = 1
     for index, made in merges:
         matrix[list(made), index] = list(made.values())
+    _rebalance(kept, matrix, radii)
     return kept, matrix

@@ -97,6 +97,10 @@ class _Scheduler:
                 self.wakes[source].append(k)
         self.ready = sorted(k for k, sources in self.waits.items() if not sources)
         self.unfinished = sorted(self.rows)
+        # Rough sizes of the signals, of the registers, and of those after the layer last tried.
+        sizes = [step.block.radius if step.block else [0.0] for step in program.steps]
+        self.radii = np.concatenate([[r.radius for r in program.domain.regions], *sizes]) + 1e-100
+        self.held = self.proposed = self.radii[:0]
 
     def signals(self, step: int) -> range:
         return range(self.program.first[step], self.program.first[step + 1])
@@ -127,7 +131,9 @@ class _Scheduler:
             {r: w for r, w in c.items() if r not in done} if done & c.keys() else c
             for c in registers
         ]
-        kept, carried = span(columns) if done else (list(range(len(columns))), np.eye(len(columns)))
+        kept, carried = (
+            span(columns, self.held) if done else (list(range(len(columns))), np.eye(len(columns)))
+        )
         counts = {k: self.left[k] for k in steps[:whole]}
         used = sum(counts.values()) + (len(kept) * self.cost if kept else 0)
         if used > self.width or used == math.inf:
@@ -140,7 +146,9 @@ class _Scheduler:
         columns = [columns[k] for k in kept] + [
             self.columns[s] for k in counts for s in self.signals(k)
         ]
-        after, merged = span(columns)
+        new = [s for k in counts for s in self.signals(k)]
+        radii = np.append(np.abs(carried) @ self.held, self.radii[new])
+        after, merged = span(columns, radii)
         helpers = np.count_nonzero(merged[:, len(kept) :].any(axis=1))
         if self.helpers and len(after) + helpers > self.width:
             return None
@@ -150,6 +158,7 @@ class _Scheduler:
             assert block
             start = len(block.bias) - self.left[k]
             batches.append(Batch(k, start, start + count, _read(registers, self.rows[k])))
+        self.proposed = (np.abs(merged) * radii).max(axis=1, initial=0)
         return [columns[k] for k in after], Layer(batches, carried, merged, int(used))
 
     def _next(self, registers: list[Column]) -> tuple[list[Column], Layer]:
@@ -166,11 +175,13 @@ class _Scheduler:
 
     def run(self, bottlenecks: bool) -> Schedule:
         count = len(self.program.domain.regions)
-        kept, inputs = span(self.columns[:count])
+        kept, inputs = span(self.columns[:count], self.radii[:count])
+        self.held = np.abs(inputs) @ self.radii[:count]
         registers, layers = [self.columns[k] for k in kept], list[Layer]()
         while self.unfinished:
             before = registers
             registers, layer = self._next(registers)
+            self.held = self.proposed
             # Two very wide layers in a row are cheaper with only the registers between them.
             if (
                 bottlenecks

@@ -6,14 +6,16 @@ import numpy as np
 
 from netwright.activation.catalogue import Activation
 from netwright.activation.points import switches
-from netwright.arrays import EPS, Array
+from netwright.arrays import EPS, Array, quiet
 from netwright.bound.polyline import linear_pieces
 from netwright.bound.removable import enclose_cells
 from netwright.bound.supremum import Supremum, grid, supremum
 from netwright.domain import Domain
 from netwright.expr.enclose import enclose
+from netwright.expr.evaluate import evaluate
 from netwright.expr.graph import Expr, ordered
 from netwright.expr.interval import Intervals
+from netwright.expr.rewrite import with_directions
 from netwright.expr.taylor import UP, Model, Stack, basis
 
 RealLayers = Sequence[tuple[Array, Array]]  # acting on real coordinates
@@ -23,7 +25,9 @@ WORK = 1.2e8  # Taylor coefficients that one search may compute: a few seconds
 
 def activate(graph: tuple[Expr, ...], parts: int, inputs: Stack) -> Stack:
     """A graph of one real or complex variable, on every unit."""
-    models = enclose(graph, [inputs.flat(slice(k, None, parts)) for k in range(parts)])
+    models = enclose(
+        with_directions(graph), [inputs.flat(slice(k, None, parts)) for k in range(parts)]
+    )
     return Stack.interleave(models, inputs.rest.shape[1])
 
 
@@ -48,6 +52,16 @@ def _line(knots: Array, values: Array, error: float, x: Model) -> Model:
     x0, x1, y0, y1 = (Intervals(a, a) for a in (knots[k], knots[k + 1], values[k], values[k + 1]))
     line = (x - Model.constant(x.basis, x0)).times((y1 - y0) * (x1 - x0).reciprocal())
     return line + Model.constant(x.basis, Intervals.rounded(y0.lo - error, y0.hi + error))
+
+
+def _has_corners(layers: RealLayers, activation: Activation, domain: Domain) -> bool:
+    """Whether some unit seems to change branch on the domain. This only steers the search."""
+    conditions, parts = [e.args[0] for e in switches(activation)], len(activation.graph)
+    if not conditions or len(layers) > 2:
+        return bool(conditions)
+    inputs = domain.coordinates(domain.sample(200, 0)) @ layers[0][0].T + layers[0][1]
+    positive = evaluate(conditions, [inputs[:, k::parts] for k in range(parts)]) > 0
+    return bool((positive.any(axis=0) & ~positive.all(axis=0)).any())
 
 
 def distance(
@@ -76,20 +90,13 @@ def distance(
             ]
 
     else:
-        # Across a corner, no order helps.
-        order = (
-            7
-            if dimension == 1
-            else 2
-            if switches(activation) or dimension > 4
-            else 6
-            if dimension == 2
-            else 3
-        )
+        order = 7 if dimension == 1 else 6 if dimension == 2 else 3
+        if dimension > 4 or (dimension > 1 and _has_corners(layers, activation, domain)):
+            order = 2  # across a corner, no order helps
         cost = basis(dimension, order).degrees.size * (sum(len(bias) for _, bias in layers) + 16)
         widest = basis(dimension, order).degrees.size * max(len(bias) for _, bias in layers)
         cells, batch, budget = grid(domain, 5 + (dimension > 1)), 1 + 400_000 // widest, work / cost
-        floor = 100 * EPS * np.abs(layers[-1][0]).sum()
+        floor = 0.0
 
         def network(x: list[Model]) -> list[Model]:
             return through(layers, activation, x)
@@ -99,6 +106,11 @@ def distance(
             network(Model.coordinates(lo, hi, order)), enclose_cells(target, domain, lo, hi, order)
         )
 
+    # No cell does better than a point, which has only the rounding.
+    points = domain.coordinates(domain.sample(6, 0))
+    with quiet():
+        upper, seen = measure(points, points)
+    floor += 1.3 * float(np.nan_to_num(upper - seen, posinf=0).max())
     floor = max(floor, 0.01 * slack * limit if limit < np.inf else 0)
     return supremum(
         measure,

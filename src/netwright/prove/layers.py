@@ -2,7 +2,7 @@
 
 Affine arithmetic follows every neuron as a constant plus a combination of symbols: the inputs,
 the outputs of finished blocks, the arguments and units of unfinished ones, and error terms in
-[-1, 1]. A carry neuron is linearised, at the cost of a new error term. Each block's argument is
+[-1, 1]. A carry neuron is expanded about its base point, at the cost of a new error term. Each block's argument is
 then *defined* as what its first units receive; the result is how far that lies from the
 program's form for it. Each step assumes that the arguments before it were in their blocks'
 reach, which `stages` confirms.
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netwright.arrays import EPS, TINY, Array, as_pairs, as_real_matrix, quiet
+from netwright.arrays import EPS, Array, as_pairs, as_real_matrix, quiet
 from netwright.bound.polyline import WIDE_EPS, Wide
 from netwright.certificate import Witness
 from netwright.errors import OutOfReachError
@@ -20,52 +20,11 @@ from netwright.expr.interval import Intervals
 from netwright.expr.taylor import UP
 from netwright.network import Network
 from netwright.program import Block, Form
-from netwright.prove.neurons import (
-    Linearisation,
-    Profile,
-    base_value,
-    carry_error,
-    profile,
-    real_layers,
-)
+from netwright.prove.affine import Rows
+from netwright.prove.carries import Expansion
+from netwright.prove.neurons import Profile, profile, real_layers
 
 _ERROR = -1  # the name of a column that is an error term
-
-
-@dataclass
-class _Rows:
-    """Values that lie within `slop` of constant + matrix @ symbols."""
-
-    matrix: Array
-    constant: Array
-    slop: Array
-
-    def __getitem__(self, rows: Array | slice) -> "_Rows":
-        return _Rows(self.matrix[rows], self.constant[rows], self.slop[rows])
-
-    def size(self, radii: Array) -> Array:
-        return ((np.abs(self.matrix) @ radii + np.abs(self.constant) + self.slop) * UP).astype(
-            float
-        )
-
-    def mapped(self, weight: Array, bias: Array, radii: Array) -> "_Rows":
-        sizes, count = np.abs(weight), np.count_nonzero(weight, axis=1) + 2
-        rounding = EPS * (sizes @ (np.abs(self.matrix) @ radii))
-        rounding += WIDE_EPS * (
-            sizes @ np.abs(self.constant).astype(float) + np.abs(bias).astype(float)
-        )
-        slop = (sizes @ self.slop + count / 2 * rounding) * UP + TINY
-        return _Rows(weight @ self.matrix, weight @ self.constant + bias, slop)
-
-    def minus(self, other: "_Rows", radii: Array) -> "_Rows":
-        matrix, constant = self.matrix - other.matrix, self.constant - other.constant
-        rounding = EPS * (np.abs(matrix) @ radii) + WIDE_EPS * np.abs(constant).astype(float)
-        return _Rows(matrix, constant, (self.slop + other.slop + rounding) * UP)
-
-    @staticmethod
-    def stack(items: list["_Rows"]) -> "_Rows":
-        fields = zip(*((i.matrix, i.constant, i.slop) for i in items), strict=True)
-        return _Rows(*map(np.concatenate, fields))
 
 
 @dataclass
@@ -78,13 +37,22 @@ class _Open:
     seen: int = 0
 
 
+def _shares(rows: Array, outputs: Array) -> Array:
+    """Weights with which the outputs nearly add up to each row. Any weights would be sound."""
+    norms = np.linalg.norm(outputs, axis=1)
+    norms[norms <= 1e-13 * norms.max()] = np.inf
+    share = rows @ np.linalg.pinv(outputs / norms[:, None], 1e-9)
+    share[np.abs(share) <= EPS * np.abs(rows).sum(axis=1)[:, None]] = 0
+    return share / norms
+
+
 class _Checker:
     """`rows` holds the inputs of the current layer and, after them, the open blocks' arguments."""
 
     def __init__(self, network: Network, witness: Witness) -> None:
         self.activation, self.program = network.activation, witness.program
         self.parts = parts = len(self.activation.graph)
-        self.line = Linearisation(self.activation, *map(complex, witness.base))
+        self.line = Expansion(self.activation, *map(complex, witness.base))
         signals = self.program.first[-1]
         self.middle, self.spread = np.zeros((2, signals * parts))
         self.finished = np.zeros(signals, bool)
@@ -98,11 +66,12 @@ class _Checker:
         count = network.inputs * parts
         self.names, self.radii, self.fresh = np.arange(count), self.spread[:count], signals * parts
         weight, bias = (np.asarray(a, np.result_type(a, float)) for a in network.layers[0])
-        inputs = _Rows(np.eye(count), self.middle[:count].astype(Wide), np.zeros(count))
+        inputs = Rows(np.eye(count), self.middle[:count].astype(Wide), np.zeros(count))
         self.rows = inputs.mapped(as_real_matrix(weight), as_pairs(bias), self.radii)
         self.open: dict[int, _Open] = {}
         self.pinned = np.zeros(0, int)  # the step that each extra row belongs to
         self.stray: dict[int, float] = {}
+        self.dependent: dict[int, tuple[Array, Rows]] = {}  # an output, by its block's others
         self.flat: dict[int, tuple[Form, float]] = {}
 
     def _add_columns(self, names: Array, radii: Array, columns: Array) -> None:
@@ -134,7 +103,7 @@ class _Checker:
         rows = range(signal * self.parts, (signal + 1) * self.parts)
         return sum(abs(self.middle[k]) + self.spread[k] for k in rows)
 
-    def _intended(self, forms: tuple[Form, ...]) -> _Rows:
+    def _intended(self, forms: tuple[Form, ...]) -> Rows:
         """The program's forms, in the current symbols."""
         pending = [s for form in forms for s in form.terms]
         while pending:
@@ -155,65 +124,82 @@ class _Checker:
             np.array([[f.terms.get(s, 0) for s in signals] for f, _ in flat], kind)
         )
         names = (np.array(signals, int)[:, None] * self.parts + np.arange(self.parts)).ravel()
-        absent = names[~(names[:, None] == self.names).any(axis=1)]
+        related = {
+            k: self.dependent[n] for k, n in enumerate(names.tolist()) if n in self.dependent
+        }
+        needed = np.unique(np.concatenate([names, *(others for others, _ in related.values())]))
+        absent = needed[~(needed[:, None] == self.names).any(axis=1)]
         if len(absent):
             self._add_columns(
                 absent, self.spread[absent], np.zeros((len(self.rows.slop), len(absent)))
             )
-        symbols = _Rows(
+        symbols = Rows(
             (names[:, None] == self.names) * 1.0,
             self.middle[names].astype(Wide),
             np.zeros(len(names)),
         )
+        for k, (others, row) in related.items():
+            symbols.matrix[k] = row.matrix[0] @ (others[:, None] == self.names)
+            symbols.constant[k] += row.constant[0]
+            symbols.slop[k] = row.slop[0] + WIDE_EPS * abs(symbols.constant[k])
         rows = symbols.mapped(
             weight, as_pairs(np.array([f.constant for f, _ in flat], kind)), self.radii
         )
         rows.slop += np.repeat([slack for _, slack in flat], self.parts)
         return rows
 
-    def close_blocks(self) -> None:
-        """Put each finished block's outputs in place of its own symbols."""
-        for step, item in list(self.open.items()):
-            if item.seen < len(item.block.bias):
-                continue
-            facts, (outer, offset) = item.facts, real_layers(item.block)[1]
-            radii = np.append(facts.half, facts.radius)
-            own = np.flatnonzero((self.names >= item.name) & (self.names < item.name + len(radii)))
-            # outputs = relation @ symbols + constant, exactly but for `rounding`.
-            relation = np.hstack([(outer.astype(Wide) @ facts.linear).astype(float), outer])
-            constant = outer.astype(Wide) @ facts.centre + offset - facts.middle
-            sizes = (
-                np.abs(outer) @ (np.abs(facts.linear) @ facts.half + np.abs(facts.centre))
-                + np.abs(offset)
-                + np.abs(facts.middle)
+    def _close(self, step: int) -> None:
+        """Put a finished block's outputs in place of its own symbols."""
+        item = self.open.pop(step)
+        facts, (outer, offset) = item.facts, real_layers(item.block)[1]
+        radii, wide = np.append(facts.half, facts.radius), outer.astype(Wide)
+        own = (self.names >= item.name) & (self.names < item.name + len(radii))
+        # outputs = relation @ symbols + constant, exactly but for `rounding`.
+        relation = np.hstack([wide @ facts.linear, wide])
+        constant = wide @ facts.centre + offset - facts.middle
+        sizes = np.abs(facts.linear) @ facts.half + np.abs(facts.centre) + facts.radius
+        sizes = np.abs(outer) @ sizes + np.abs(offset) + np.abs(facts.middle)
+        rounding = WIDE_EPS * (outer.shape[1] + len(outer) + 4) * sizes
+        # The outputs' own rows come last: if some depend on others, these say how.
+        held = np.vstack([self.rows.matrix[:, own], relation.astype(float)])
+        share = _shares(held * radii, relation.astype(float) * radii)
+        used = np.flatnonzero(share.any(axis=1))
+        left, shift = np.abs(held) @ radii, share @ constant
+        left[used] = np.abs(held[used] - share[used] @ relation) @ radii
+        count, first = len(self.rows.slop), self.program.first
+        names = np.arange(first[step] * self.parts, first[step + 1] * self.parts)
+        if not np.allclose(share[count:], np.eye(len(names)), rtol=0, atol=1e-6):
+            slop = (
+                left[count:]
+                + np.abs(share[count:]) @ rounding
+                + rounding
+                + EPS * np.abs(held[count:]) @ radii
             )
-            rounding = WIDE_EPS * (outer.shape[1] + 3) * sizes + EPS * (len(outer) + 2) * (
-                np.abs(relation) @ radii
-            )
-            held, scaled = self.rows.matrix[:, own], relation * radii
-            norms = np.linalg.norm(scaled, axis=1)[:, None] + 1e-300
-            share = (held * radii) @ np.linalg.pinv(scaled / norms, 1e-9) / norms.T
-            share[np.abs(share) * norms.T <= EPS * (np.abs(held) @ radii)[:, None]] = 0
-            rounding += WIDE_EPS * (len(outer) + 2) * np.abs(constant).astype(float)
-            self.rows.constant = self.rows.constant - share @ constant
-            slop = np.abs(held - share @ relation) @ radii + np.abs(share) @ rounding
-            self.rows.slop = (
-                self.rows.slop
-                + slop
-                + WIDE_EPS * np.abs(self.rows.constant).astype(float) * share.any(axis=1)
-            ) * UP
-            first = self.program.first[step]
-            names = np.arange(first * self.parts, self.program.first[step + 1] * self.parts)
-            self.middle[names], self.spread[names] = facts.middle, facts.spread
-            self.finished[first : self.program.first[step + 1]] = True
-            self._keep_columns(np.delete(np.arange(len(self.names)), own))
-            self._add_columns(names, facts.spread, share)
-            count = len(self.rows.slop) - len(self.pinned)
-            self.rows = self.rows[np.append(np.ones(count, bool), self.pinned != step)]
-            self.pinned = self.pinned[self.pinned != step]
-            del self.open[step]
+            rows = Rows(share[count:], constant - shift[count:], slop * UP)
+            self.dependent |= {
+                name: (names, rows[k : k + 1]) for k, name in enumerate(names.tolist())
+            }
+        self.rows.constant = self.rows.constant - shift[:count]
+        moved = WIDE_EPS * np.abs(self.rows.constant).astype(float) * share[:count].any(axis=1)
+        self.rows.slop = (self.rows.slop + left[:count] + moved) * UP
+        self.middle[names], self.spread[names] = facts.middle, facts.spread
+        self.finished[first[step] : first[step + 1]] = True
+        self._keep_columns(~own)
+        errors = np.full(len(names), _ERROR)
+        self._add_columns(
+            np.append(names, errors), np.append(facts.spread, rounding), np.tile(share[:count], 2)
+        )
+        self.rows = self.rows[
+            np.append(np.ones(count - len(self.pinned), bool), self.pinned != step)
+        ]
+        self.pinned = self.pinned[self.pinned != step]
 
-    def _drift(self, step: int, rows: Array, argument: _Rows) -> _Rows:
+    def close_blocks(self) -> None:
+        for step, item in list(self.open.items()):
+            if item.seen >= len(item.block.bias):
+                self._close(step)
+
+    def _drift(self, step: int, rows: Array, argument: Rows) -> Rows:
         """The inputs of the block's next units, less what they should be."""
         item = self.open[step]
         units = slice(item.seen * self.parts, item.seen * self.parts + len(rows))
@@ -235,7 +221,7 @@ class _Checker:
             if block.inner.shape[1] > 1
             else inner.T / ((inner[:, 0] ** 2).sum() + 1e-300)
         )
-        argument = _Rows(
+        argument = Rows(
             intended.matrix + solve @ drift.matrix,
             intended.constant + solve @ drift.constant,
             0 * intended.slop,
@@ -243,7 +229,7 @@ class _Checker:
         self.stray[step] = (
             float(np.linalg.norm(argument.minus(intended, self.radii).size(self.radii))) * UP
         )
-        self.rows, count = _Rows.stack([self.rows, argument]), len(facts.half)
+        self.rows, count = Rows.stack([self.rows, argument]), len(facts.half)
         self.pinned = np.append(self.pinned, np.full(count, step))
         self._add_columns(
             self.fresh + np.arange(count), facts.half, np.zeros((len(self.rows.slop), count))
@@ -276,7 +262,7 @@ class _Checker:
         for step in steps:
             if step not in self.open:
                 self._open(step, places[step])
-        outputs = _Rows(np.zeros((count, len(self.names))), np.zeros(count, Wide), np.zeros(count))
+        outputs = Rows(np.zeros((count, len(self.names))), np.zeros(count, Wide), np.zeros(count))
         names, radii = [np.zeros(0, int)], [np.zeros(0)]
         for step, rows in places.items():
             item, facts = self.open[step], self.open[step].facts
@@ -305,30 +291,32 @@ class _Checker:
         )
         radii = np.concatenate([*radii, outputs.slop[shared]])
         outputs.slop[shared] = 0
-        self.rows = _Rows.stack([outputs.mapped(weight, bias, self.radii), self.rows[count:]])
+        self.rows = Rows.stack([outputs.mapped(weight, bias, self.radii), self.rows[count:]])
         columns = np.vstack([columns, np.zeros((len(self.pinned), columns.shape[1]))])
         self._add_columns(np.concatenate([*names, np.full(len(shared), _ERROR)]), radii, columns)
         self._simplify()
 
-    def _carry(self, rows: Array, outputs: _Rows) -> None:
+    def _carry(self, rows: Array, outputs: Rows) -> None:
         count = len(rows) // self.parts
         if not count:
             return
         inputs = self.rows[rows]
         inputs.constant = inputs.constant - np.tile(self.line.point, count)
         inputs.slop = inputs.slop + WIDE_EPS * np.abs(inputs.constant).astype(float)
-        reach = np.hypot.reduce(inputs.size(self.radii).reshape(-1, self.parts), axis=1) * UP
+        sizes = inputs.size(self.radii).reshape(-1, self.parts)
+        reach = np.hypot.reduce(sizes, axis=1) * UP
         if not np.all(reach < 1e100):
             raise OutOfReachError("a carried value has no bound")
-        levels = np.ceil(2 * np.log2(np.maximum(reach, reach.max() / 8)) + 1e-6).astype(int)
-        errors = [carry_error(self.line, level) for level in levels.tolist()]
-        linear = inputs.mapped(
-            np.kron(np.eye(count), self.line.matrix),
-            np.tile(base_value(self.line)[0], count),
-            self.radii,
+        levels = (
+            np.ceil(2 * np.log2(np.maximum(reach, reach.max() / 8)) + 1e-6).astype(int).tolist()
         )
+        errors = {level: self.line.error(level) for level in set(levels)}
+        centres, radii = self.line.quadratic(sizes)
+        matrix = np.kron(np.eye(count), self.line.matrix)
+        linear = inputs.mapped(matrix, (self.line.value[0] + centres).ravel(), self.radii)
         outputs.matrix[rows], outputs.constant[rows] = linear.matrix, linear.constant
-        outputs.slop[rows] = (linear.slop + np.repeat(errors, self.parts)) * UP
+        remainders = np.array([errors[level] for level in levels])[:, None]
+        outputs.slop[rows] = (linear.slop + (radii + remainders).ravel()) * UP
 
     def finish(self) -> float:
         self.close_blocks()

@@ -167,6 +167,11 @@ def prove_witness(
             all(e in symbols for e in ordered(stage.local) if e.op in ("var", "cvar")),
             "a stage's formula has a stray variable",
         )
+        fields = [e.real for e in operands] == [region.real for region in regions]
+        _require(
+            fields and (activation.is_complex or all(e.real for e in stage.local)),
+            "a stage's formula is in the wrong field",
+        )
         steps = program.steps[stage.start : stage.stop]
         if len(steps) > 1:
             bound = squares.stage_error(program, activation, stage, regions, errors, stray)
