@@ -8,6 +8,7 @@ import numpy as np
 
 from netwright.approximate.kit import Kit
 from netwright.approximate.routes import Route
+from netwright.arrays import quiet
 from netwright.certificate import Compiled
 from netwright.errors import OutOfReachError
 from netwright.lower import carry as carries
@@ -89,42 +90,53 @@ class Search:
                 obstacle = error
         raise obstacle
 
+    def _causes(self, trial: Trial) -> tuple[float, float]:
+        """At the worst points: the program's own error, and what the network adds to it."""
+        assert trial.witness
+        worst, program = trial.worst.points[:32], trial.witness.program
+        with quiet():
+            ideal = program.run(self.limits.activation, worst)[:, program.outputs]
+            own, added = (
+                np.linalg.norm(ideal - f(worst), axis=1).max()
+                for f in (self.problem.values, trial.network)
+            )
+        return own, added + trial.rounding
+
     def _refine(self, name: str, route: Route, carry: Carry | None) -> bool:
         """Build with one carry, and retry on a near miss. True if a better carry might help."""
         problem, share, caution, stretch = self.problem, _SHARE, 1.0, 1.0
         relative, previous = self.tol / (problem.size + self.tol), math.inf
+        inexact = carry is not None and carry.error > 1e3 * self.limits.eps
         for _ in range(4):
             programs = route(kit_for(self.limits, carry, caution), problem, share * self.tol)
             trial = self._trial(programs, carry, relative, stretch)
-            assert trial.witness
-            self._record(
-                Compiled(trial.network, trial.certify(self.tol), self.problem, name, trial.witness)
-            )
-            assert self.best
-            worst, program = trial.worst.points[:32], trial.witness.program
-            with np.errstate(all="ignore"):
-                ideal = program.run(self.limits.activation, worst)[:, program.outputs]
-                own = np.linalg.norm(ideal - problem.values(worst), axis=1).max()
-                lowering = (
-                    np.linalg.norm(ideal - trial.network(worst), axis=1).max() + trial.rounding
-                )
+            certificate, met_before = trial.certify(self.tol), self.succeeded
+            self._record(Compiled(trial.network, certificate, self.problem, name, trial.witness))
+            own, added = self._causes(trial)
             miss = (trial.proved + trial.rounding if self.succeeded else trial.error) / self.tol
-            hopeless = not miss < min(0.7 * previous, 30 if self.succeeded else 1e4)
-            if self.best.certificate.kind == "proved" or hopeless:
-                break
-            if program.shortfall:  # the fit itself gave up: asking for more cannot help
+            previous = previous if met_before == self.succeeded else math.inf
+            hopeless = not miss < min(0.85 * previous, 200 if self.succeeded else 1e4)
+            # After a shortfall the fit itself has given up, and asking for more cannot help.
+            if (
+                certificate.kind == "proved"
+                or hopeless
+                or (trial.witness and trial.witness.program.shortfall)
+            ):
                 break
             previous, relative = miss, 0.0
-            if lowering > 0.25 * self.tol and not self.succeeded:
-                # Rounding in the carries: a longer alternating step lowers it, and so do smaller weights.
-                stretch, caution = (
-                    4.0 if carry and carry.error > 1e3 * self.limits.eps else 1.0,
-                    caution * 4,
-                )
-            if self.succeeded or own > 0.5 * self.tol:
+            if self.succeeded:
+                # Only the proof is open. A shorter step errs less, though it rounds worse.
+                carried = inexact and trial.proved > 3 * own
+                caution *= 4 * miss if carried else 1
+                stretch /= 2 if carried and trial.rounding < 0.15 * self.tol else 1
+                share *= 0.6 if carried else max(0.8 / miss, 0.25)
+            elif added > 0.25 * self.tol:
+                # Rounding in the carries: a longer alternating step lowers it, as do smaller weights.
+                stretch, caution = 4.0 if inexact else 1.0, caution * 4
+            if not self.succeeded and own > 0.5 * self.tol:
                 share *= max(0.8 / miss, 0.25)
-                problem = replace(problem, trouble=(*problem.trouble, trial.worst.points))
-        return carry is not None and (lowering > 0.1 * own or carry.error > 1e3 * self.limits.eps)
+            problem = replace(problem, trouble=(*problem.trouble, trial.worst.points))
+        return carry is not None and (added > 0.1 * own or inexact)
 
     def attempt(self, name: str, route: Route) -> None:
         needed = self.tol / (self.problem.size + self.tol) / 30

@@ -9,6 +9,7 @@ reach, which `stages` confirms.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,7 @@ class _Checker:
         self.activation, self.program = network.activation, witness.program
         self.parts = parts = len(self.activation.graph)
         self.line = Expansion(self.activation, *map(complex, witness.base))
+        self.wide: Any = np.clongdouble if parts == 2 else Wide
         signals = self.program.first[-1]
         self.middle, self.spread = np.zeros((2, signals * parts))
         self.finished = np.zeros(signals, bool)
@@ -92,12 +94,14 @@ class _Checker:
             if not self.finished[signal] and signal not in self.flat:
                 raise OutOfReachError("the witness reads a signal before the layers have made it")
             inner, error = self.flat.get(signal) or (Form.of(signal), 0.0)
-            pairs.append((weight, inner))
+            pairs.append((self.wide(weight), inner))
             slack += abs(weight) * error
             size += abs(weight) * (
                 abs(inner.constant) + sum(abs(w) * self._size(s) for s, w in inner.terms.items())
             )
-        return Form.sum(pairs, form.constant), (slack + EPS * (len(pairs) + 3) * size) * UP
+        return Form.sum(pairs, self.wide(form.constant)), float(
+            slack + WIDE_EPS * (len(pairs) + 3) * size
+        ) * UP
 
     def _size(self, signal: int) -> float:
         rows = range(signal * self.parts, (signal + 1) * self.parts)
@@ -119,10 +123,10 @@ class _Checker:
                 self.flat[signal] = self._flatten(step)
         flat = [self._flatten(form) for form in forms]
         signals = sorted({s for form, _ in flat for s in form.terms})
-        kind = complex if self.parts == 2 else float
-        weight = as_real_matrix(
-            np.array([[f.terms.get(s, 0) for s in signals] for f, _ in flat], kind)
+        exact = as_real_matrix(
+            np.array([[f.terms.get(s, 0) for s in signals] for f, _ in flat], self.wide)
         )
+        weight = exact.astype(float)
         names = (np.array(signals, int)[:, None] * self.parts + np.arange(self.parts)).ravel()
         related = {
             k: self.dependent[n] for k, n in enumerate(names.tolist()) if n in self.dependent
@@ -143,8 +147,9 @@ class _Checker:
             symbols.constant[k] += row.constant[0]
             symbols.slop[k] = row.slop[0] + WIDE_EPS * abs(symbols.constant[k])
         rows = symbols.mapped(
-            weight, as_pairs(np.array([f.constant for f, _ in flat], kind)), self.radii
+            weight, as_pairs(np.array([f.constant for f, _ in flat], self.wide)), self.radii
         )
+        rows.slop += np.abs(exact - weight) @ symbols.size(self.radii) * UP
         rows.slop += np.repeat([slack for _, slack in flat], self.parts)
         return rows
 
@@ -285,7 +290,7 @@ class _Checker:
             item.seen += len(units)
         self._carry(np.flatnonzero(np.repeat(roles[:, 0] < 0, parts)), outputs)
         # Each neuron's error becomes a symbol, so that its readers share it.
-        shared = np.flatnonzero(outputs.slop) if count <= 64 else np.zeros(0, int)
+        shared = np.flatnonzero(outputs.slop) if count <= 400 else np.zeros(0, int)
         columns = np.hstack(
             [weight[:, np.concatenate([shared[:0], *places.values()])], weight[:, shared]]
         )
