@@ -91,7 +91,7 @@ def _polyline(problem: Problem, tol: float | None, units: int | None, hints: Arr
     found = piecewise.within(x, y, tol * (1 - 1.1 * piecewise.FINE))
     if found is None:
         raise OutOfReachError(f"it needs more than {piecewise.MAX_PIECES:,} linear pieces")
-    return exact if exact and len(exact.knots) <= len(found.knots) else found
+    return exact if exact and len(exact.knots) <= len(found.knots) and found.slopes.any() else found
 
 
 def compile_piecewise(problem: Problem, limits: Limits, units: int | None) -> Compiled:

@@ -17,6 +17,7 @@ from netwright.approximate.ramps import Polyline, ramp_block
 from netwright.approximate.ridge import as_block, fit_ridge
 from netwright.arrays import Array, quiet
 from netwright.domain import Disc, Domain, Interval
+from netwright.errors import OutOfReachError
 from netwright.program import Block, Builder, Form, quadratic
 
 Shape = tuple[int, int]  # units a ring, and rings
@@ -26,6 +27,7 @@ _COMPLEX_SHAPES = sorted(
     + [(n, r) for n in (3, 4, 5, 6, 7, 8, 10, 12) for r in (2, 3, 4)],
     key=math.prod,
 )
+_MOST_SERIAL = 20_000
 _REAL_SHAPES = [(1, 1), (2, 1), (1, 3), (2, 2), (1, 5), (2, 3), (2, 4), (2, 5), (2, 6)]
 
 
@@ -172,7 +174,10 @@ def choose(
 ) -> tuple[Block | tuple[int, ...], float]:
     """A way to compute a standard function of |u| <= 1, and its error."""
     if kit.activation.ramp:
-        folds = radices(max(2, math.ceil((2 * max(tol, kit.eps)) ** -0.5)))
+        pieces = max(2, math.ceil((2 * max(tol, kit.eps)) ** -0.5))
+        if kit.serial and pieces > _MOST_SERIAL:
+            raise OutOfReachError(f"a square needs over {_MOST_SERIAL:,} layers at this width")
+        folds = (pieces,) if kit.serial else radices(pieces)
         return folds, 0.5 / math.prod(folds) ** 2
     if available(kit, meaning):
         return standard_block(kit, meaning, tol, most)

@@ -19,6 +19,7 @@ class Kit:
     eps: float  # of the network's dtype
     drift: float  # the relative error that carries add to a value
     conjugate: bool  # whether each unit's value reaches its sum conjugated
+    serial: bool = False  # with a corner: each function is one long sum, which needs one register
 
     @property
     def is_complex(self) -> bool:

@@ -54,6 +54,8 @@ def _circuit(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
     roots = one_argument_form(_exprs(problem, kit))[0]
     for style in STYLES[: 2 + kit.is_complex]:
         yield build_circuit(kit, roots, problem.domain, tol, style)
+    if kit.activation.ramp:
+        yield build_circuit(replace(kit, serial=True), roots, problem.domain, tol, "unshared")
 
 
 def _polynomial(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
