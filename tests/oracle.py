@@ -126,7 +126,9 @@ def error(result, target, domain, activation, count=4000):
 
 
 def _exact_formula(formula):
-    return compile(re.sub(r"(?<![\w.])(\d+\.\d*(e-?\d+)?|\d+e-?\d+)", r"mpf('\1')", formula), "", "eval")
+    return compile(
+        re.sub(r"(?<![\w.])(\d+\.\d*(e-?\d+)?|\d+e-?\d+)", r"mpf('\1')", formula), "", "eval"
+    )
 
 
 def exact_error(layers, activation, target, names, point):
@@ -140,7 +142,8 @@ def exact_error(layers, activation, target, names, point):
             if k:
                 values = [v and eval(formula, MPMATH | {"z": v, "x": v}) for v in _nonzero(values)]
             values = [
-                mp.fdot(row, values) + b for row, b in zip(weight.tolist(), bias.tolist(), strict=True)
+                mp.fdot(row, values) + b
+                for row, b in zip(weight.tolist(), bias.tolist(), strict=True)
             ]
         return float(mp.norm([a - b for a, b in zip(values, wanted, strict=True)]))
 

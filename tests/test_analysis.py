@@ -82,7 +82,9 @@ def summary(formula):
     angle=st.sampled_from([0, 0.5, 2, -1]),
     conjugate=st.booleans(),
 )
-def test_verdict_survives_scale_shift_rotation_and_conjugation(row, exponent, shift, angle, conjugate):
+def test_verdict_survives_scale_shift_rotation_and_conjugation(
+    row, exponent, shift, angle, conjugate
+):
     turn = cmath.rect(1, angle)
     moved = re.sub(r"\bz\b", f"(({turn.real:.2f}+{turn.imag:.2f}j)*z+{shift})", row["formula"])
     changed = f"1e{exponent}*{'conj' * conjugate}({moved})"

@@ -31,15 +31,25 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 def test_compile_verify_run_export(cli):
-    made = cli("compile z*exp(-abs(z)^2) --domain z=disc(1) --activation cardioid --tol 1e-4 --max-width 5 --out f.npz --plot f.png")
+    made = cli(
+        "compile z*exp(-abs(z)^2) --domain z=disc(1) --activation cardioid --tol 1e-4 --max-width 5 --out f.npz --plot f.png"
+    )
     assert made["width"] <= 5 and made["certificate"]["kind"] == "proved"
     assert Path("f.png").read_bytes().startswith(b"\x89PNG")
     for name in ("f.onnx", "f.c"):
         assert Path(cli(f"export f.npz {name}")["out"]).exists()
     assert cli("verify f.onnx")["certificate"]["bound"] <= 1e-4
-    for text in ("z\n0.3+0.4j\n", "I,Q\n0.3,0.4\n", "z_re;z_im\n0,3;0,4\n", "0.3+0.4i\n", "0.3,0.4\n"):
+    for text in (
+        "z\n0.3+0.4j\n",
+        "I,Q\n0.3,0.4\n",
+        "z_re;z_im\n0,3;0,4\n",
+        "0.3+0.4i\n",
+        "0.3,0.4\n",
+    ):
         Path("p.csv").write_text(text)
-        assert np.allclose(cli("run f.npz p.csv")["outputs"], np.exp(-0.25) * np.array([0.3, 0.4]), atol=1e-4), text
+        assert np.allclose(
+            cli("run f.npz p.csv")["outputs"], np.exp(-0.25) * np.array([0.3, 0.4]), atol=1e-4
+        ), text
 
 
 def test_run_matches_columns_by_header_and_else_by_position(cli):
@@ -125,9 +135,13 @@ def test_no_row_is_dropped_silently(cli, text, words):
 
 
 def test_fit_chooses_columns_and_takes_two_files(cli):
-    np.savetxt("d.csv", np.column_stack([Y, X * 0 + 7, X]), delimiter=",", header="out,id,in", comments="")
+    np.savetxt(
+        "d.csv", np.column_stack([Y, X * 0 + 7, X]), delimiter=",", header="out,id,in", comments=""
+    )
     for columns in ("--x in --y out", "--x 3 --y 1"):
-        assert cli(f"fit d.csv {columns} --units 2 --plot f.png")["fit"]["training"]["largest"] < 1e-7
+        assert (
+            cli(f"fit d.csv {columns} --units 2 --plot f.png")["fit"]["training"]["largest"] < 1e-7
+        )
     z = np.random.default_rng(0).standard_normal((400, 2))
     np.savetxt("in.csv", z, delimiter=",", header="I,Q", comments="")
     wanted = np.convolve(z @ [1, 1j], [1, 0.5j])[:400]
@@ -150,13 +164,20 @@ def test_any_table_is_read_or_refused(cli, pieces):
 
 
 def test_help_imports_nothing_heavy():
-    report = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True, check=True)
+    report = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert "compile" in report.stdout and "numpy" not in report.stderr
 
 
 def test_ctrl_c_leaves_no_file(tmp_path):
     line = "compile abs(z-0.3)*sin(9*re(z)) --domain z=disc(1) --tol 1e-7 --max-width 3 --method ridge --out f.npz --json"
-    with subprocess.Popen([*COMMAND, *line.split()], cwd=tmp_path, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*COMMAND, *line.split()], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as process:
         time.sleep(3)
         process.send_signal(signal.SIGINT)
         output = process.communicate(timeout=60)[0]
@@ -165,12 +186,20 @@ def test_ctrl_c_leaves_no_file(tmp_path):
 
 
 def test_two_processes_share_a_new_cache_and_none_is_needed(tmp_path):
-    script = "import netwright as nw; print(nw.Network([([[2.0]], [1.0])] * 2, 'x*x+0.125')([1, 2])[0])"
+    script = (
+        "import netwright as nw; print(nw.Network([([[2.0]], [1.0])] * 2, 'x*x+0.125')([1, 2])[0])"
+    )
     (tmp_path / "file").touch()
-    settings = [{"NUMBA_CACHE_DIR": str(tmp_path / name)} for name in ("shared", "shared", "file/none")]
+    settings = [
+        {"NUMBA_CACHE_DIR": str(tmp_path / name)} for name in ("shared", "shared", "file/none")
+    ]
     only_there = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
     processes = [
-        subprocess.Popen([sys.executable, "-c", script], env=os.environ | only_there | extra, stdout=subprocess.PIPE)
+        subprocess.Popen(
+            [sys.executable, "-c", script],
+            env=os.environ | only_there | extra,
+            stdout=subprocess.PIPE,
+        )
         for extra in settings
     ]
     assert [process.communicate()[0].strip() for process in processes] == [b"19.25"] * 3

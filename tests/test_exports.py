@@ -37,9 +37,18 @@ def test_every_activation_on_every_back_end(activation, dtype, tol, tmp_path):
     ("formula", "region"),
     [
         ("exp(x)+sin(3*x)+cos(5*x)+tan(x/2)+sinh(x)+cosh(x)+tanh(2*x)+abs(x)+relu(x-1)", "-2:2"),
-        ("erf(2*x)+sigmoid(x)+softplus(3*x)+gelu(x)+silu(x)+arctan(4*x)+floor(x)+sign(x)", "-3.3:3.3"),
-        ("log(x)+sqrt(x)+x**-1.3+arcsin(x)+2*arccos(x*x)+min(x,0.5)+max(x*x,0.3)+where(x<0.4,x,pi)", "0.2:0.95"),
-        ("exp(z)+conj(z)*arg(z)+log(z)+sqrt(z)+1/z+re(z)*im(z)+abs(z)+tanh(z)+arctan(z/2)", "annulus(0.3, 1)"),
+        (
+            "erf(2*x)+sigmoid(x)+softplus(3*x)+gelu(x)+silu(x)+arctan(4*x)+floor(x)+sign(x)",
+            "-3.3:3.3",
+        ),
+        (
+            "log(x)+sqrt(x)+x**-1.3+arcsin(x)+2*arccos(x*x)+min(x,0.5)+max(x*x,0.3)+where(x<0.4,x,pi)",
+            "0.2:0.95",
+        ),
+        (
+            "exp(z)+conj(z)*arg(z)+log(z)+sqrt(z)+1/z+re(z)*im(z)+abs(z)+tanh(z)+arctan(z/2)",
+            "annulus(0.3, 1)",
+        ),
     ],
 )
 def test_every_operation_on_every_back_end(formula, region, dtype, tol, tmp_path):
@@ -75,7 +84,9 @@ def test_relu_is_plain_and_other_deep_networks_scan(tmp_path):
         found = {node.op_type for node in model.graph.node}
         assert found == operators or found & operators == {"Scan"}
         metadata = {item.key: item.value for item in model.metadata_props}
-        assert oracle.domain_of(metadata["domain"]) == domain and "proved" in metadata["certificate"]
+        assert (
+            oracle.domain_of(metadata["domain"]) == domain and "proved" in metadata["certificate"]
+        )
         assert nw.verify(nw.load(tmp_path / "net.onnx")).kind == "proved"
 
 
@@ -86,7 +97,9 @@ def test_c_tests_its_domain_and_keeps_text_as_text(tmp_path):
         library = build_c(result, tmp_path)
     finally:
         object.__setattr__(result.network.activation, "name", "modrelu")
-    inside = [library.net_in_domain(np.array([z], complex).ctypes) for z in (1j, 0.7, 0.2, 1.01, np.nan)]
+    inside = [
+        library.net_in_domain(np.array([z], complex).ctypes) for z in (1j, 0.7, 0.2, 1.01, np.nan)
+    ]
     assert inside == [1, 1, 0, 0, 0]
     text = (tmp_path / "net.c").read_text()
     assert "annulus(0.5, 1)" in text and "proved" in text and "alloc(" not in text
@@ -97,7 +110,11 @@ def test_c_tests_its_domain_and_keeps_text_as_text(tmp_path):
 def test_torch_gradients_are_finite_at_and_near_zero(activation, dtype):
     kind = torch.zeros(1, dtype=dtype).numpy().dtype
     module = nw.to_torch(nw.Network([(np.ones((1, 1), kind), np.zeros(1, kind))] * 2, activation))
-    z = torch.tensor([[0], [1e-40], [1e-30j], [1e-20], [-1e-12 + 1e-12j], [1e-200]], dtype=dtype, requires_grad=True)
+    z = torch.tensor(
+        [[0], [1e-40], [1e-30j], [1e-20], [-1e-12 + 1e-12j], [1e-200]],
+        dtype=dtype,
+        requires_grad=True,
+    )
     values = module(z)
     (values.real + 2 * values.imag).sum().backward()
     assert all(t.isfinite().all() for t in [values, z.grad, *(p.grad for p in module.parameters())])
@@ -116,14 +133,18 @@ def test_a_torch_module_is_copied_saved_and_read_back():
 def perceptron(kind):
     torch.manual_seed(0)
     linear = torch.nn.Linear
-    return torch.nn.Sequential(linear(2, 7), kind(), linear(7, 5, bias=False), kind(), linear(5, 1)).eval()
+    return torch.nn.Sequential(
+        linear(2, 7), kind(), linear(7, 5, bias=False), kind(), linear(5, 1)
+    ).eval()
 
 
 POINTS = np.random.default_rng(0).standard_normal((40, 2)).astype(np.float32)
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", ["ReLU", "Tanh", "Sigmoid", "GELU", "SiLU", "ELU", "LeakyReLU", "Softplus"])
+@pytest.mark.parametrize(
+    "kind", ["ReLU", "Tanh", "Sigmoid", "GELU", "SiLU", "ELU", "LeakyReLU", "Softplus"]
+)
 def test_networks_come_back_from_torch_and_its_onnx(kind, tmp_path):
     module, x = perceptron(getattr(torch.nn, kind)), torch.from_numpy(POINTS)
     networks = [nw.from_torch(module)]

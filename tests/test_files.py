@@ -26,7 +26,9 @@ def rewrite(path, **changes):
 @pytest.mark.parametrize("suffix", [".npz", ".onnx"])
 def test_everything_survives_a_round_trip(suffix, tmp_path):
     x = np.linspace(0, 1, 50)
-    formula = nw.compile("z*w; conj(z)", {"z": "disc(1, 2j)", "w": "0:1"}, tol=1e-2, dtype="float32")
+    formula = nw.compile(
+        "z*w; conj(z)", {"z": "disc(1, 2j)", "w": "0:1"}, tol=1e-2, dtype="float32"
+    )
     wide = nw.compile("exp(x)", {"x": (0, 1)}, units=9)
     narrowed = nw.narrow(wide.network, {"x": (0, 1)}, tol=1e-9)
     sampled = nw.compile(np.sin, {"x": (0, 1)}, tol=1e-3)
@@ -44,7 +46,10 @@ def test_files_of_every_format_version_open_whole(file):
     """These files are never regenerated: users hold others like them."""
     loaded = nw.load(file)
     target, domain = loaded.problem.target, loaded.problem.domain.spelled()
-    assert oracle.error(loaded, target, domain, loaded.network.activation.formula) <= loaded.problem.tol
+    assert (
+        oracle.error(loaded, target, domain, loaded.network.activation.formula)
+        <= loaded.problem.tol
+    )
     assert nw.verify(loaded).kind == "proved"
 
 

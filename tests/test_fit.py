@@ -15,7 +15,12 @@ def run(result, x, activation="relu"):
 
 @pytest.mark.parametrize(
     ("name", "pieces", "pwlf"),
-    [("titanium", 4, 0.06928), ("titanium", 6, 0.01819), ("nist_hahn1", 5, 2.72013), ("nist_chwirut1", 4, 2260.075)],
+    [
+        ("titanium", 4, 0.06928),
+        ("titanium", 6, 0.01819),
+        ("nist_hahn1", 5, 2.72013),
+        ("nist_chwirut1", 4, 2260.075),
+    ],
 )
 def test_real_data_is_fitted_as_well_as_by_a_global_search(name, pieces, pwlf):
     x, y = np.loadtxt(oracle.data_file(f"{name}.csv"), delimiter=",", skiprows=1).T
@@ -41,7 +46,9 @@ def test_gaps_hold_no_wild_values(seed):
     y = np.random.default_rng(seed).standard_normal(7)
     for result in (nw.fit(x, y, units=5), nw.fit(x, y, tol=0.05)):
         values = result(np.linspace(0, 10, 2001))
-        assert y.min() - 0.3 * np.ptp(y) <= values.min() and values.max() <= y.max() + 0.3 * np.ptp(y)
+        assert y.min() - 0.3 * np.ptp(y) <= values.min() and values.max() <= y.max() + 0.3 * np.ptp(
+            y
+        )
 
 
 def test_order_repeats_and_offsets_do_not_matter():
@@ -80,7 +87,12 @@ def test_several_variables_generalise(activation, width):
     x = rng.uniform([0, 100, -1], [1, 300, 1], (3000, 3))
     y = np.sin(2 * x[:, 0]) * x[:, 1] / 100 + x[:, 2] ** 2
     noisy = y + 0.01 * rng.standard_normal(len(y))
-    result = nw.fit(pandas.DataFrame(x[:2000], columns=list("abc")), noisy[:2000], activation=activation, max_width=width)
+    result = nw.fit(
+        pandas.DataFrame(x[:2000], columns=list("abc")),
+        noisy[:2000],
+        activation=activation,
+        max_width=width,
+    )
     assert np.std(run(result, x[2000:], activation) - y[2000:]) < 0.005
     assert result.network.width <= (width or np.inf)
 
@@ -93,7 +105,10 @@ def nmse(result, z, wanted, taps):
 
 def test_a_measured_amplifier():
     def read(name):
-        return np.loadtxt(oracle.data_file(f"DPA_200MHz/{name}.csv"), delimiter=",", skiprows=1) @ [1, 1j]
+        return np.loadtxt(oracle.data_file(f"DPA_200MHz/{name}.csv"), delimiter=",", skiprows=1) @ [
+            1,
+            1j,
+        ]
 
     result = nw.fit(read("train_input"), read("train_output"), taps=20, max_width=25)
     assert result.network.width <= 25
@@ -102,7 +117,9 @@ def test_a_measured_amplifier():
 
 def test_a_heavily_oversampled_amplifier():
     rng = np.random.default_rng(0)
-    z = signal.lfilter(signal.firwin(801, 0.02), 1, rng.standard_normal((14_000, 2)) @ [1, 1j])[2000:]
+    z = signal.lfilter(signal.firwin(801, 0.02), 1, rng.standard_normal((14_000, 2)) @ [1, 1j])[
+        2000:
+    ]
     z /= np.abs(z).max()
     u = signal.lfilter([1, 0.3j, -0.1], 1, z)
     wanted = signal.lfilter([1, -0.2], 1, u * np.exp(0.6j * abs(u) ** 2) / np.sqrt(1 + abs(u) ** 2))

@@ -18,12 +18,17 @@ REAL = "ln erf sigmoid softplus relu gelu silu floor sign"
     ("text", "region"),
     [(f"{name}(x)", "0.1:0.9") for name in f"{ANYWHERE} {REAL}".split()]
     + [(f"{name}(x)", "disc(0.4, -0.2+0.5j)") for name in ANYWHERE.split()]
-    + [(text, "0.1:2") for text in ["-x^2+1", "2^-x^2", "x/2/3", "e**x*pi", "min(x,1,x*x)", "x**x*2j"]],
+    + [
+        (text, "0.1:2")
+        for text in ["-x^2+1", "2^-x^2", "x/2/3", "e**x*pi", "min(x,1,x*x)", "x**x*2j"]
+    ],
 )
 def test_a_formula_means_what_numpy_means(text, region):
     points = oracle.draw({"x": region}, 200)
     values = Problem.of(text, {"x": region}, 1e-9).values(points)
-    assert np.allclose(values, oracle.target_values(text, {"x": region}, points), rtol=1e-12, atol=1e-14)
+    assert np.allclose(
+        values, oracle.target_values(text, {"x": region}, points), rtol=1e-12, atol=1e-14
+    )
 
 
 @pytest.mark.parametrize("name", ["I", "e", "gamma", "beta", "lambda", "pi", "θ"])
@@ -73,7 +78,19 @@ def test_a_bad_argument_is_named(change, words):
         nw.compile(**{"target": "x*x", "domain": X, "tol": 1e-3} | change)
 
 
-PIECES = [*"xz012.,()+-*/^<= ", "**", "e", "j", "I", "1e400", "where(", "max(", "log(", "abs(", "\x1b"]
+PIECES = [
+    *"xz012.,()+-*/^<= ",
+    "**",
+    "e",
+    "j",
+    "I",
+    "1e400",
+    "where(",
+    "max(",
+    "log(",
+    "abs(",
+    "\x1b",
+]
 
 
 @settings(max_examples=1500)
@@ -90,7 +107,14 @@ def test_any_text_parses_or_gets_a_printable_input_error(text):
 
 @pytest.mark.parametrize(
     "layers",
-    [[], [(np.eye(2), np.zeros(3))], [(np.eye(1) * np.nan, np.zeros(1))], [(np.eye(1) * 1j, [0])], "text", [([[1]], [0])] * 200_001],
+    [
+        [],
+        [(np.eye(2), np.zeros(3))],
+        [(np.eye(1) * np.nan, np.zeros(1))],
+        [(np.eye(1) * 1j, [0])],
+        "text",
+        [([[1]], [0])] * 200_001,
+    ],
 )
 def test_bad_layers_are_refused(layers):
     with pytest.raises(nw.InputError):

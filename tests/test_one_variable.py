@@ -12,7 +12,11 @@ import netwright as nw
 def test_row_is_proved_with_the_fewest_units(row):
     domain, tol = oracle.domain_of(row["domain"]), float(row["tol"])
     result = nw.compile(row["target"], domain, tol=tol)
-    assert (result.certificate.kind, result.method, result.network.depth) == ("proved", "piecewise", 2)
+    assert (result.certificate.kind, result.method, result.network.depth) == (
+        "proved",
+        "piecewise",
+        2,
+    )
     assert result.network.units <= int(row["allowed"])
     assert oracle.error(result, row["target"], domain, "relu") <= tol
 

@@ -29,13 +29,24 @@ def wirtinger(formula, z0, orders):
         (f"conj({CARDIOID})", 1, "conj", [1], [1], [-1]),  # (3.2)
         (oracle.MODRELU, 2, "conj", [1, 1j], [0.5, 0.5j], [-1]),  # (3.4)
         ("exp(re(z))", 0, "abs_square", [1, -1, 1j, -1j], [0.25] * 4, [1, -1]),  # (3.5)
-        ("z**2+3*conj(z)**2", 0, "square", [1, -1, ROOT_I, -ROOT_I], [0.5, 0.5, -0.5j, -0.5j], [1, 1]),  # (3.6)
+        (
+            "z**2+3*conj(z)**2",
+            0,
+            "square",
+            [1, -1, ROOT_I, -ROOT_I],
+            [0.5, 0.5, -0.5j, -0.5j],
+            [1, 1],
+        ),  # (3.6)
         ("z+exp(conj(z))", 0, "conj_square", [1, -1], [1, 1], [-1, -1]),  # (3.7)
     ],
 )
-def test_least_squares_on_the_papers_points_gives_its_weights(formula, z0, meaning, turns, weights, orders):
+def test_least_squares_on_the_papers_points_gives_its_weights(
+    formula, z0, meaning, turns, weights, orders
+):
     kit = Kit(as_activation(formula), 2.0**-52, 0.0, False)
-    (outer,), (offset,), _ = fit_stencil(kit, meaning, np.array([z0 + 0j]), H * np.array([turns], complex))
+    (outer,), (offset,), _ = fit_stencil(
+        kit, meaning, np.array([z0 + 0j]), H * np.array([turns], complex)
+    )
     papers = np.array(weights) / (H ** len(orders) * wirtinger(formula, z0, orders))
     assert np.allclose(outer, papers, rtol=0.03)
     units = oracle.value(formula, z=z0 + H * np.outer(U, turns))

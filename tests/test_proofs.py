@@ -36,14 +36,24 @@ def formulas(leaves, functions):
     return st.recursive(st.sampled_from(leaves), grow, max_leaves=5)
 
 
-SMOOTH = ["sin({})", "tanh({})", "exp(-({})**2)", "(1/(2+({})**2))", "arctan({})", "erf({})", "({})**2"]
+SMOOTH = [
+    "sin({})",
+    "tanh({})",
+    "exp(-({})**2)",
+    "(1/(2+({})**2))",
+    "arctan({})",
+    "erf({})",
+    "({})**2",
+]
 REAL = [*SMOOTH, "abs({})", "sqrt(1.5+cos({}))", "relu({})", "log(2+sin({}))", "softplus({})"]
 COMPLEX = ["conj({})", "exp(-abs({})**2)", "exp(I*re({}))", "(1/(1+abs({})**2))", "({})**2"]
 
 
 def check_bound(target, domain, activation, tol, width, dtype="float64"):
     try:
-        result = nw.compile(target, domain, tol=tol, activation=activation, max_width=width, dtype=dtype)
+        result = nw.compile(
+            target, domain, tol=tol, activation=activation, max_width=width, dtype=dtype
+        )
     except nw.ToleranceError:
         assume(False)
     certificate, layers = result.certificate, result.network.layers
@@ -58,7 +68,9 @@ def check_bound(target, domain, activation, tol, width, dtype="float64"):
 @settings(max_examples=40)
 @given(formulas(["x", "x", "0.7", "(3*x-1)"], REAL), st.integers(2, 7), st.sampled_from([None, 4]))
 def test_bounds_of_one_variable_hold_to_50_digits(target, digits, width):
-    check_bound(target + "*x", {"x": "-1.5:2"}, "relu", 10.0**-digits, width if digits < 5 else None)
+    check_bound(
+        target + "*x", {"x": "-1.5:2"}, "relu", 10.0**-digits, width if digits < 5 else None
+    )
 
 
 @settings(max_examples=30)
@@ -72,7 +84,11 @@ def test_bounds_of_circuits_hold_to_50_digits(target, digits, kind):
 
 
 @settings(max_examples=16)
-@given(formulas(["z", "conj(z)", "0.5j"], COMPLEX), st.integers(2, 6), st.sampled_from(["modrelu", "cardioid", "split_tanh"]))
+@given(
+    formulas(["z", "conj(z)", "0.5j"], COMPLEX),
+    st.integers(2, 6),
+    st.sampled_from(["modrelu", "cardioid", "split_tanh"]),
+)
 def test_bounds_of_complex_networks_hold_to_50_digits(target, digits, activation):
     check_bound(target + "*z", {"z": "disc(0.8)"}, activation, 10.0**-digits, None)
 
@@ -98,7 +114,11 @@ def test_the_checker_alone_covers_any_changed_weight(name):
     from netwright.errors import OutOfReachError
     from netwright.prove.certify import prove
 
-    result, rng, (target, domain, activation, *_) = compiled(name), np.random.default_rng(0), PROBLEMS[name]
+    result, rng, (target, domain, activation, *_) = (
+        compiled(name),
+        np.random.default_rng(0),
+        PROBLEMS[name],
+    )
     for size in np.geomspace(1e-13, 1e-2, 12):
         changed = replace(result, network=changed_weights(result, rng, size))
         try:
@@ -113,7 +133,9 @@ def test_the_checker_alone_covers_any_changed_weight(name):
 def test_a_false_claim_never_verifies(name, tmp_path):
     result, (target, domain, _, tol, _) = compiled(name), PROBLEMS[name]
     *hidden, (weight, bias) = result.network.layers
-    shifted = replace(result, network=nw.Network([*hidden, (weight, bias + 3 * tol)], result.network.activation))
+    shifted = replace(
+        result, network=nw.Network([*hidden, (weight, bias + 3 * tol)], result.network.activation)
+    )
     with pytest.raises(nw.ToleranceError, match="false") as caught:
         nw.verify(shifted)
     assert caught.value.point is not None
@@ -152,7 +174,9 @@ def with_spike(network, place, width):
     rows = np.zeros((3, inner.shape[1]))
     rows[:, 0] = 1
     first = np.vstack([inner, rows]), np.append(bias, -place + width * np.array([0.5, 0, -0.5]))
-    return nw.Network([first, (np.hstack([outer, [[2 / width, -4 / width, 2 / width]]]), offset)], "relu")
+    return nw.Network(
+        [first, (np.hstack([outer, [[2 / width, -4 / width, 2 / width]]]), offset)], "relu"
+    )
 
 
 def test_a_hidden_spike_is_found():
@@ -187,7 +211,10 @@ def test_rounding_covers_other_orders_of_summation(name):
     result, (_, domain, activation, *_) = compiled(name), PROBLEMS[name]
     points, rng, layers = oracle.draw(domain, 3000), np.random.default_rng(0), result.network.layers
     orders = [np.arange(points.shape[1]), *(rng.permutation(len(b)) for _, b in layers[:-1]), [0]]
-    shuffled = [(w[rows][:, columns], b[rows]) for (w, b), columns, rows in zip(layers, orders, orders[1:], strict=False)]
+    shuffled = [
+        (w[rows][:, columns], b[rows])
+        for (w, b), columns, rows in zip(layers, orders, orders[1:], strict=False)
+    ]
     wider = [[a.astype(np.result_type(a, np.longdouble)) for a in layer] for layer in layers]
     exact = oracle.run(wider, activation, points)
     for values in (result(points), oracle.run(shuffled, activation, points)):

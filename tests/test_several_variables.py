@@ -28,7 +28,9 @@ def test_a_product_takes_few_units():
     assert oracle.error(result, "x*y", domain, "relu") <= 25e-6
 
 
-@pytest.mark.parametrize("activation", ["tanh", "silu", "gelu", "x**2", "sigmoid", "softplus", "relu"])
+@pytest.mark.parametrize(
+    "activation", ["tanh", "silu", "gelu", "x**2", "sigmoid", "softplus", "relu"]
+)
 def test_real_activations_at_width_n_plus_m_plus_2(activation):
     result = nw.compile("sin(x*y)", BOX, tol=1e-5, activation=activation, max_width=5)
     assert result.network.width <= 5
@@ -50,7 +52,11 @@ def test_corners_are_exact_with_relu():
         ("6.674e-11*m/r**2", {"m": (1e24, 6e24), "r": (6e6, 4e7)}, 1e-5),
         ("exp(x*y); x*y+sin(x*y)", BOX, 1e-7),
         ("where(x>y,(x-y)**2,0)", BOX, 1e-5),
-        ("+".join(f"sin(v{k}*v{k + 1})" for k in range(29)), {f"v{k}": (0, 1) for k in range(30)}, 1e-3),
+        (
+            "+".join(f"sin(v{k}*v{k + 1})" for k in range(29)),
+            {f"v{k}": (0, 1) for k in range(30)},
+            1e-3,
+        ),
     ],
 )
 def test_circuits_are_proved(target, domain, tol):

@@ -47,7 +47,7 @@ class Certificate:
     measured: float
     worst_point: Array
     reason: str = ""
-    subject: str = field(default="", repr=False)  # a digest of the weights and the problem
+    subject: str = field(default="", repr=False)  # a digest of weights, problem and claim
 
     def __str__(self) -> str:
         claim = f"at most {round_up(self.bound)} everywhere, proved"
@@ -55,11 +55,14 @@ class Certificate:
             claim = f"{round_up(self.bound)} at worst, sampled: {self.reason}"
         return f"{claim}; rounding adds up to {round_up(self.rounding, 2)}"
 
+    def digest(self, network: Network, problem: Problem) -> str:
+        original = problem.original and problem.original.digest()
+        parts = network.digest(), problem.target, problem.domain, problem.tol, original
+        text = "|".join(map(str, [*parts, self.kind, self.bound, self.rounding]))
+        return hashlib.sha256(text.encode()).hexdigest()
 
-def subject(network: Network, problem: Problem) -> str:
-    original = problem.original and problem.original.digest()
-    text = f"{network.digest()}|{problem.target}|{problem.domain}|{problem.tol}|{original}"
-    return hashlib.sha256(text.encode()).hexdigest()
+    def issued_for(self, network: Network, problem: Problem) -> Certificate:
+        return replace(self, subject=self.digest(network, problem))
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class Compiled:
     @property
     def is_current(self) -> bool:
         """Whether the certificate was issued for these weights and this problem."""
-        return self.certificate.subject == subject(self.network, self.problem)
+        return self.certificate.subject == self.certificate.digest(self.network, self.problem)
 
     @cached_property
     def table(self) -> Table:

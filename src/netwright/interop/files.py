@@ -108,7 +108,7 @@ def load(path: str | os.PathLike[str]) -> Compiled | Network:
     result = read(path)
     if isinstance(result, Compiled) and not result.is_current:
         raise InputError(
-            f"The weights or the problem in {printable(str(path))} changed after its certificate "
-            "was issued. Restore the file, or see whether the claim holds with `netwright verify`."
+            f"{printable(str(path))} changed after its certificate was issued. "
+            "Restore the file, or see whether the claim holds with `netwright verify`."
         )
     return result

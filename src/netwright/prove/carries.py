@@ -61,9 +61,7 @@ class Expansion:
         parts = len(self.matrix)
         balls = evaluate_balls(jacobian(self.activation.jacobian, parts), self.point.tolist())
         hessian = np.array([float(ball) for ball in balls]).reshape(parts, parts, parts)
-        far = self.base == 0 and not np.allclose(
-            self.activation.slopes(np.zeros(1))[0], self.a
-        )
+        far = self.base == 0 and not np.allclose(self.activation.slopes(np.zeros(1))[0], self.a)
         usable = np.isfinite(hessian).all() and not far
         return (hessian + hessian.transpose(0, 2, 1)) / 4 if usable else np.zeros_like(hessian)
 

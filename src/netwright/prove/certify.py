@@ -6,7 +6,7 @@ import numpy as np
 
 from netwright import progress
 from netwright.arrays import Array, round_up
-from netwright.certificate import Certificate, Witness, subject
+from netwright.certificate import Certificate, Witness
 from netwright.errors import InputError, OutOfReachError
 from netwright.network import Network
 from netwright.problem import Problem
@@ -56,7 +56,9 @@ def on_samples(
         sample.rounding(network, x[[row]], x[:: 1 + len(x) // 224]),
         float(errors[row]),
     )
-    return Certificate("sampled", worst, rounding, worst, x[row], reason, subject(network, problem))
+    return Certificate("sampled", worst, rounding, worst, x[row], reason).issued_for(
+        network, problem
+    )
 
 
 class Trial:
@@ -90,8 +92,7 @@ class Trial:
             self.worst.error,
             self.worst.points[0],
             "" if proved else self.reason,
-            subject(self.network, self.problem),
-        )
+        ).issued_for(self.network, self.problem)
 
     def certify(self, tol: float) -> Certificate:
         problem, suspects = self.problem, []
