@@ -32,7 +32,8 @@ def cli(capsys, tmp_path, monkeypatch):
 
 def test_compile_verify_run_export(cli):
     made = cli(
-        "compile z*exp(-abs(z)^2) --domain z=disc(1) --activation cardioid --tol 1e-4 --max-width 5 --out f.npz --plot f.png"
+        "compile z*exp(-abs(z)^2) --domain z=disc(1) --activation cardioid --tol 1e-4 --max-width "
+        "5 --out f.npz --plot f.png"
     )
     assert made["width"] <= 5 and made["certificate"]["kind"] == "proved"
     assert Path("f.png").read_bytes().startswith(b"\x89PNG")
@@ -174,7 +175,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_ctrl_c_leaves_no_file(tmp_path):
-    line = "compile abs(z-0.3)*sin(9*re(z)) --domain z=disc(1) --tol 1e-7 --max-width 3 --method ridge --out f.npz --json"
+    line = "compile abs(z-0.3)*sin(9*re(z)) --domain z=disc(1) --tol 1e-7 --max-width 3"
+    line += " --method ridge --out f.npz --json"
     with subprocess.Popen(
         [*COMMAND, *line.split()], cwd=tmp_path, stdout=subprocess.PIPE
     ) as process:

@@ -173,7 +173,8 @@ def keras_style(path, activation):
     model = onnx.parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 17]>
         dense (float[N, 2] x) => (float[N, 1] y)
-        <float[2, 2] a = {{1, 2, -3, 4}}, float[2] b = {{0.5, -1}}, float[2, 1] c = {{2, -1}}, float[1] d = {{3}}>
+        <float[2, 2] a = {{1, 2, -3, 4}}, float[2] b = {{0.5, -1}},
+         float[2, 1] c = {{2, -1}}, float[1] d = {{3}}>
         {{ p = MatMul(x, a) q = Add(p, b) r = {activation}(q) s = MatMul(r, c) y = Add(s, d) }}"""
     )
     onnx.save(model, path)

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 from pathlib import Path
 
@@ -57,7 +58,7 @@ def test_numpy_alone_reads_the_file(path):
     with np.load(path, allow_pickle=False) as archive:
         sizes, weights, biases = archive["sizes"], archive["weights"], archive["biases"]
         activation, layers = str(archive["activation"]), []
-    for columns, rows in zip(sizes, sizes[1:], strict=False):
+    for columns, rows in itertools.pairwise(sizes):
         layers.append((weights[: rows * columns].reshape(rows, columns), biases[:rows]))
         weights, biases = weights[rows * columns :], biases[rows:]
     assert abs(oracle.run(layers, activation, np.array([[0.5j]])) - 0.125j) < 1e-5

@@ -97,9 +97,10 @@ def test_several_variables_generalise(activation, width):
     assert result.network.width <= (width or np.inf)
 
 
-def nmse(result, z, wanted, taps):
+def nmse(result, z, wanted, taps, rows=slice(None)):
     delayed = np.column_stack([np.append(np.zeros(k), z[: len(z) - k]) for k in range(taps)])
-    misses = run(result, delayed, "modrelu") - wanted
+    wanted = wanted[rows]
+    misses = run(result, delayed[rows], "modrelu") - wanted
     return 10 * np.log10(np.sum(np.abs(misses) ** 2) / np.sum(np.abs(wanted) ** 2))
 
 
@@ -125,6 +126,5 @@ def test_a_heavily_oversampled_amplifier():
     wanted = signal.lfilter([1, -0.2], 1, u * np.exp(0.6j * abs(u) ** 2) / np.sqrt(1 + abs(u) ** 2))
     noisy = wanted + 1e-3 * np.std(wanted) * (rng.standard_normal((len(z), 2)) @ [1, 1j])
     result = nw.fit(z[:9000], noisy[:9000], taps=10)
-    assert nmse(result, np.append(np.zeros(0), z)[8000:], wanted[8000:], 10) < -25
-    inside = np.abs(z) <= np.abs(z[:9000]).max()
-    assert inside.all() or result.report.held_out.nmse_db < -45
+    assert result.report.held_out.nmse_db < -50
+    assert nmse(result, z, wanted, 10, slice(9000, None)) < -50

@@ -1,4 +1,4 @@
-"""The narrow paper's formulas (3.1) to (3.7), against the blocks that netwright finds by fitting."""
+"""The narrow paper's formulas (3.1) to (3.7), against the blocks that netwright fits."""
 
 import numpy as np
 import oracle

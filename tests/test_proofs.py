@@ -187,7 +187,7 @@ def test_a_hidden_spike_is_found():
         (clean, "tanh(x)*x", {"x": (-2, 3)}),
         (plane, "x+y", {"x": (0, 1), "y": (0, 1)}),
     ):
-        with pytest.raises(nw.ToleranceError, match="counterexample x = 0.7312") as caught:
+        with pytest.raises(nw.ToleranceError, match=r"counterexample x = 0\.7312") as caught:
             nw.verify(with_spike(network, 0.73123, 1e-7), target, domain, tol=1e-2)
         assert abs(caught.value.point[0] - 0.73123) < 1e-7
 

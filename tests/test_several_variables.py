@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import oracle
 import pytest
@@ -77,7 +79,7 @@ def test_callables_of_a_few_dimensions():
 
 def random_network(activation, sizes, seed=0):
     rng, layers = np.random.default_rng(seed), []
-    for columns, rows in zip(sizes, sizes[1:], strict=False):
+    for columns, rows in itertools.pairwise(sizes):
         both = rng.standard_normal((rows, columns + 1)) / columns**0.5
         if "z" in oracle.CATALOGUE[activation]:
             both = both + 1j * rng.standard_normal(both.shape) / columns**0.5

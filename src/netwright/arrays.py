@@ -80,6 +80,6 @@ def _thread_pools() -> Any:
 
 @contextlib.contextmanager
 def reproducible() -> Iterator[None]:
-    """One BLAS thread: the matrices are small, and the weights must not depend on the core count."""
+    """One BLAS thread: matrices are small, and weights must not depend on the core count."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield

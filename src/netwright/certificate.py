@@ -122,7 +122,8 @@ class Compiled:
             row = int(inside.argmin())
             raise InputError(
                 f"Point {row} ({domain.show(rows[row])}) is outside the domain {domain}, where the "
-                "output means nothing. Compile on a larger domain, or call .network to run unchecked."
+                "output means nothing. Compile on a larger domain, or call .network to run "
+                "unchecked."
             )
         return self.network(rows).reshape(shape)[()]
 
@@ -170,23 +171,26 @@ class Compiled:
 
     def summary(self) -> dict[str, str]:
         network, certificate = self.network, self.certificate
+        shape = f"width {network.width}, depth {network.depth}, {network.units} units"
+        worst = self.problem.domain.show(certificate.worst_point)
         lines = {
             "target": self.problem.target,
             "domain": str(self.problem.domain),
             "activation": str(network.activation),
             "method": self.method,
-            "network": f"width {network.width}, depth {network.depth}, {network.units} units, {network.dtype}",
+            "network": f"{shape}, {network.dtype}",
             "error": str(certificate)
             if self.is_current
             else "unknown: the certificate is for other weights",
-            "measured": f"{certificate.measured:.3g} at {self.problem.domain.show(certificate.worst_point)}",
+            "measured": f"{certificate.measured:.3g} at {worst}",
         }
         if self.report:
             lines["training"] = f"{self.report.training} on {self.report.samples:,} samples"
             lines["held out"] = str(self.report.held_out or "too few samples to hold any out")
         lines["hardware"] = (
-            f"{network.multiply_adds:,} multiply-adds a point, largest weight {network.largest_weight:.3g}; "
-            f"weight noise of {_NOISE:g} adds {self.noise_growth:.2g} to the error"
+            f"{network.multiply_adds:,} multiply-adds a point, largest weight "
+            f"{network.largest_weight:.3g}; weight noise of {_NOISE:g} adds "
+            f"{self.noise_growth:.2g} to the error"
         )
         return lines
 

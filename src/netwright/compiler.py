@@ -67,8 +67,9 @@ def refusal(
         )
     if analysis.lower_bound and limits.width < analysis.lower_bound:
         return NotUniversalError(
-            f"{missed}With the activation {limits.activation}, no depth makes a width of {limits.width} universal: "
-            f"it needs {analysis.lower_bound} at least (Theorem 6.4). Use max_width={analysis.width}, or modrelu."
+            f"{missed}With the activation {limits.activation}, no depth makes a width of "
+            f"{limits.width} universal: it needs {analysis.lower_bound} at least (Theorem 6.4). "
+            f"Use max_width={analysis.width}, or modrelu."
         )
     steps = (
         [f"raise tol to {round_up(1.1 * total(best), 2)}"]
@@ -114,8 +115,8 @@ def _check_resolution(problem: Problem, limits: Limits) -> None:
     floor = 2 * limits.eps * problem.size
     if problem.tol and problem.tol < floor:
         raise ToleranceError(
-            f"tol={problem.tol:g} is below the resolution of {limits.dtype} for a target of size {problem.size:.3g}. "
-            f"The least tol that could work is {round_up(floor, 2)}"
+            f"tol={problem.tol:g} is below the resolution of {limits.dtype} for a target of size "
+            f"{problem.size:.3g}. The least tol that could work is {round_up(floor, 2)}"
             + (", or use float64." if limits.dtype == "float32" else ".")
         )
 
@@ -192,14 +193,16 @@ def compile(
     one_corner = problem.domain.dimension == 1 and limits.activation.ramp
     if (units or method in ONE_VARIABLE) and not (one_corner and method in ("auto", *ONE_VARIABLE)):
         raise InputError(
-            f"{'units' if units else f'method={method!r}'} needs one real variable, an activation like relu, "
+            f"{'units' if units else f'method={method!r}'} needs one real variable, an activation "
+            "like relu, "
             'and a piecewise-linear method. Give tol, with method="auto".'
         )
     result = build(problem, limits, units, method)
     if require_proof and result.certificate.kind != "proved":
         step = "Raise tol or max_width" if problem.formulas else "Give a formula"
         raise ToleranceError(
-            f"The error was not proved: {result.certificate.reason}. {step}, or drop require_proof.",
+            f"The error was not proved: {result.certificate.reason}. {step}, or drop "
+            "require_proof.",
             result,
         )
     return result

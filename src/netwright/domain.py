@@ -30,7 +30,7 @@ def _number(value: Any, name: str, real: bool) -> Any:
         graph = al.realify((formula.expr, *(g.value for g in formula.guards)), (), True)
         numbers = evaluate_accurately(graph, np.zeros((1, 1)), 0.0)[0]
         value = complex(*numbers[:2]) if np.all(numbers[2:] >= 0) else np.nan
-    if not isinstance(value, Complex) or not abs(value) < 1e150 or (real and value.imag):
+    if not isinstance(value, Complex) or not abs(complex(value)) < 1e150 or (real and value.imag):
         kind = "real number" if real else "number"
         raise InputError(f"{name} is {value!r}: give a finite {kind} below 1e150.")
     return float(value.real) if real else complex(value)
@@ -140,7 +140,7 @@ class Round(Region):
         lo, hi = (x - [self.center.real, self.center.imag] for x in (lo, hi))
         nearest = np.hypot(*np.maximum(np.maximum(lo, -hi), 0).T)
         farthest = np.hypot(*np.maximum(-lo, hi).T)
-        return np.maximum(nearest - self.radius, self.inner - farthest)  # type: ignore[no-any-return]
+        return np.maximum(nearest - self.radius, self.inner - farthest)
 
     def _spelled(self, name: str, *sizes: float) -> str:
         return f"{name}({', '.join(map(_spell, [*sizes, self.center] if self.center else sizes))})"

@@ -95,7 +95,7 @@ def _deep(network: Network, lo: float, hi: float) -> tuple[Array, Array, Array]:
     slopes, kinked = np.ones_like(values), [np.zeros(0, bool)]
     for weight, bias in network.layers[:-1]:
         values, slopes = values @ weight.T + bias, slopes @ weight.T
-        kinked.append((values > 0).any(axis=0) & (values < 0).any(axis=0))
+        kinked.append((values.max(axis=0) > 0) & (values.min(axis=0) < 0))
         gains = np.where(values > 0, right, left)
         values, slopes = values * gains, slopes * gains
     outer = network.layers[-1][0]

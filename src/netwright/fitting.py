@@ -63,8 +63,9 @@ def _gates(x: Array, y: Array, tol: float) -> tuple[Array, Array, Array]:
         rows = np.flatnonzero(x == distinct[k])
         first, second = sorted(rows[[y[rows, column].argmin(), y[rows, column].argmax()]])
         raise ToleranceError(
-            f"Rows {first} and {second} (counting from 0) share x = {distinct[k]:g}, and their y differ by "
-            f"{spread:.3g}, over twice tol. Raise tol above {round_up(spread / 2)}, or fit with units.",
+            f"Rows {first} and {second} (counting from 0) share x = {distinct[k]:g}, and their y "
+            f"differ by {spread:.3g}, over twice tol. Raise tol above {round_up(spread / 2)}, or "
+            "fit with units.",
             point=distinct[k : k + 1],
         )
     return distinct, low, high
@@ -98,7 +99,8 @@ def _fit_polyline(
             network = lower_polyline(line, problem, limits)[0]
         except OutOfReachError as error:
             raise ToleranceError(
-                f"The fit has {len(line.knots) - 1} pieces, and {error}. Raise max_width or max_depth, or ask for fewer units."
+                f"The fit has {len(line.knots) - 1} pieces, and {error}. Raise max_width or "
+                "max_depth, or ask for fewer units."
             ) from None
         result = _result(network, problem, "piecewise", samples, held_out)
         if not tol or total(result) <= tol:
@@ -189,8 +191,9 @@ def fit_samples(
     if tol and not total(result) <= tol:
         point = result.certificate.worst_point
         raise ToleranceError(
-            f"tol={tol:g} was not reached: the best fit misses the sample at {samples.domain.show(point)} by "
-            f"{round_up(total(result))}. Raise tol, or leave it out for a least-squares fit.",
+            f"tol={tol:g} was not reached: the best fit misses the sample at "
+            f"{samples.domain.show(point)} by {round_up(total(result))}. Raise tol, or leave it "
+            "out for a least-squares fit.",
             result,
             point,
         )

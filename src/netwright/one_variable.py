@@ -49,7 +49,8 @@ def _refuse_jumps(problem: Problem, x: Array, y: Array, tol: float) -> None:
         and np.abs(y[k]).max() > 1e7 * np.quantile(np.abs(problem.typical), 0.99) > 0
     ):
         raise InputError(
-            f"The target is unbounded near {problem.domain.show(x[k : k + 1])}. Choose a domain that leaves this point out."
+            f"The target is unbounded near {problem.domain.show(x[k : k + 1])}. Choose a domain "
+            "that leaves this point out."
         )
     if problem.function and rises[k] > 2 * tol:
         raise jump_error(problem.domain, x[k + 1 : k + 2], rises[k])
@@ -128,7 +129,8 @@ def compile_continuum(
 ) -> Compiled:
     if not problem.formulas:
         raise InputError(
-            'method="continuum" needs a formula, for its second derivative: give one, or use "piecewise".'
+            'method="continuum" needs a formula, for its second derivative: give one, or use '
+            '"piecewise".'
         )
     constant, tol = error_constant(problem.graph, problem.domain), problem.tol or math.inf
     if not constant < math.inf:

@@ -228,7 +228,8 @@ def plot(result: Compiled | Analysis | Explanation) -> Figure:
             return _curvature(result)
         if not isinstance(result, Compiled):
             raise InputError(
-                f"Cannot plot a {type(result).__name__}: give a Compiled, an Analysis or an Explanation."
+                f"Cannot plot a {type(result).__name__}: give a Compiled, an Analysis or an "
+                "Explanation."
             )
         if result.report and result.report.data:
             return _fit(result, *result.report.data)

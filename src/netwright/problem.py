@@ -97,7 +97,8 @@ class Problem:
         texts = target.split(";") if isinstance(target, str) else target
         if not isinstance(texts, list | tuple) or not all(isinstance(t, str) for t in texts):
             raise InputError(
-                f"target is a {type(target).__name__}: give a formula, a list of them or a callable."
+                f"target is a {type(target).__name__}: give a formula, a list of them or a "
+                "callable."
             )
         if not 0 < len(texts) <= MAX_OUTPUTS:
             raise InputError(f"target has {len(texts)} formulas: give 1 to {MAX_OUTPUTS}.")
@@ -172,8 +173,9 @@ class Problem:
             point = negative_point(al.realify((guard.value,), domain.real, False)[0], domain)
             if point is not None:
                 raise InputError(
-                    f"{printable(guard.text)} is undefined at {domain.show(domain.points(point[None])[0])}. "
-                    "Shrink the domain, or write its argument as a complex number by adding 0j."
+                    f"{printable(guard.text)} is undefined at "
+                    f"{domain.show(domain.points(point[None])[0])}. Shrink the domain, or write "
+                    "its argument as a complex number by adding 0j."
                 )
         for worst in singularities(self.graph, domain)[:1] if self.formulas else ():
             point = domain.points(worst.where[None])[0]
@@ -189,7 +191,8 @@ class Problem:
 def jump_error(domain: Domain, point: Array, size: float) -> ToleranceError:
     cut = "" if all(domain.real) else " (a branch cut or an isolated point)"
     return ToleranceError(
-        f"The target jumps by {size:.3g} at {domain.show(point)}{cut}, and no continuous network gets "
-        f"below half the jump. Raise tol above {round_up(size / 2)}, or leave the jump out of the domain.",
+        f"The target jumps by {size:.3g} at {domain.show(point)}{cut}, and no continuous network "
+        f"gets below half the jump. Raise tol above {round_up(size / 2)}, or leave the jump out of "
+        "the domain.",
         point=point,
     )

@@ -77,8 +77,9 @@ class Samples:
             )
         if inputs.shape[1] * taps > MAX_VARIABLES or inputs.size * taps > MAX_VALUES:
             raise InputError(
-                f"With {taps} taps there are {inputs.shape[1] * taps:,} variables and {inputs.size * taps:,} "
-                f"values. The limits are {MAX_VARIABLES:,} and {MAX_VALUES:,}: use fewer."
+                f"With {taps} taps there are {inputs.shape[1] * taps:,} variables and "
+                f"{inputs.size * taps:,} values. The limits are {MAX_VARIABLES:,} and "
+                f"{MAX_VALUES:,}: use fewer."
             )
         if not np.any(inputs != inputs[0]):
             raise InputError("Every sample has the same x: give samples at two places or more.")

@@ -131,7 +131,7 @@ class Search:
                 stretch /= 2 if carried and trial.rounding < 0.15 * self.tol else 1
                 share *= 0.6 if carried else max(0.8 / miss, 0.25)
             elif added > 0.25 * self.tol:
-                # Rounding in the carries: a longer alternating step lowers it, as do smaller weights.
+                # The carries round: a longer alternating step helps, as do smaller weights.
                 stretch, caution = 4.0 if inexact else 1.0, caution * 4
             if not self.succeeded and own > 0.5 * self.tol:
                 share *= max(0.8 / miss, 0.25)

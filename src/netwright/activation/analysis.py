@@ -207,7 +207,8 @@ def _widths(
     width = n + m + (3 if order else 1) if lonely or found.invertible is not None else paper
     reason = (
         "it is continuous and neither holomorphic, antiholomorphic nor real-affine (Theorem 1.1). "
-        f"Theorem {'5.3' if order else f'4.2 {case}'} gives width {'n+m' if lonely else '2n+2m'}+{extra}."
+        f"Theorem {'5.3' if order else f'4.2 {case}'} gives width "
+        f"{'n+m' if lonely else '2n+2m'}+{extra}."
     )
     return paper, width, reason
 
@@ -226,7 +227,10 @@ def _analyze(activation: Activation, n: int, m: int) -> Analysis:
         return Analysis(activation, n, m, "undecided", reason, tuple(facts))
     if kind:
         inherited = kind if kind.endswith("affine") else "holomorphic or antiholomorphic"
-        reason = f"it is {kind}, so every network and every limit of networks is {inherited} (Theorem 6.3). Try {instead}."
+        reason = (
+            f"it is {kind}, so every network and every limit of networks is {inherited} "
+            f"(Theorem 6.3). Try {instead}."
+        )
         return Analysis(
             activation, n, m, "not universal", reason, tuple(facts), polyharmonic_order=1
         )

@@ -33,6 +33,18 @@ def _electro_optic(alpha: str = "0.1", g: str = "(0.05*pi)", bias: str = "pi") -
     return f"I*sqrt(1-{alpha})*exp(-I*{phase})*cos({phase})*z"
 
 
+def _kerr(g: str = "1") -> str:
+    return "z*exp(-I*abs(z)**2)" if g == "1" else f"z*exp(-I*{g}*abs(z)**2)"
+
+
+def _leaky_relu(negative_slope: str = "0.01") -> str:
+    return f"where(x>0,x,{negative_slope}*x)"
+
+
+def _elu(alpha: str = "1") -> str:
+    return "where(x>0,x,exp(x)-1)" if alpha == "1" else f"where(x>0,x,{alpha}*(exp(x)-1))"
+
+
 CATALOGUE: dict[str, Callable[..., str]] = {
     "modrelu": _modrelu,
     "cardioid": lambda: "0.5*(1+cos(arg(z)))*z",
@@ -42,20 +54,18 @@ CATALOGUE: dict[str, Callable[..., str]] = {
     "split_sigmoid": lambda: "sigmoid(re(z))+I*sigmoid(im(z))",
     "polar_tanh": lambda: "tanh(abs(z))*exp(I*arg(z))",
     "siglog": lambda: "z/(1+abs(z))",
-    "kerr": lambda g="1": f"z*exp(-I*{g}*abs(z)**2)".replace("*1*", "*"),
+    "kerr": _kerr,
     "electro_optic": _electro_optic,
     "abs": lambda: "abs(z)",
     "abs_squared": lambda: "z*conj(z)",
     "relu": lambda: "relu(x)",
-    "leaky_relu": lambda negative_slope="0.01": f"where(x>0,x,{negative_slope}*x)",
+    "leaky_relu": _leaky_relu,
     "tanh": lambda: "tanh(x)",
     "sigmoid": lambda: "sigmoid(x)",
     "softplus": lambda: "softplus(x)",
     "gelu": lambda: "gelu(x)",
     "silu": lambda: "silu(x)",
-    "elu": lambda alpha="1": f"where(x>0,x,{alpha}*(exp(x)-1))".replace(
-        ",1*(exp(x)-1)", ",exp(x)-1"
-    ),
+    "elu": _elu,
     "sin": lambda: "sin(x)",
 }
 

@@ -154,7 +154,7 @@ def radices(pieces: int) -> tuple[int, ...]:
 
 @lru_cache(maxsize=256)
 def _fold(kit: Kit, radix: int) -> Block:
-    """t -> (z, I): a zigzag z and the interpolant I of q(t) = t (1 - t). q(t) = I + q(z) / radix^2."""
+    """A zigzag z and an interpolant I, with q(t) = I + q(z) / radix^2 for q(t) = t (1 - t)."""
     t = np.arange(radix + 1) / radix
     line = Polyline(t, np.column_stack([np.arange(radix + 1) % 2, t * (1 - t)]))
     return ramp_block(kit, line, Interval(-0.0625, 1.0625), 0, "fold")

@@ -1,4 +1,4 @@
-"""A formula's graph, node by node, so that the size grows with the formula and not the dimension."""
+"""A formula's graph, node by node, so the size grows with the formula and not the dimension."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -125,15 +125,15 @@ def build_circuit(
     stack, made = [(root, False) for root in reversed(roots)], list[int]()
     while stack:
         e, ready = stack.pop()
-        operands = recipes[e].operands
+        arguments = recipes[e].operands
         # The heaviest operand first: few registers are live while it is computed.
-        order = sorted(operands, key=lambda a: nodes[a].weight)
+        order = sorted(arguments, key=lambda a: nodes[a].weight)
         if recipes[e].kind == "input":
             made.append(int(e.data[0]))
         elif ready:
             found = {a: made.pop() for a in order}
-            slack = [2 * nodes[a].allowed for a in operands]
-            made.append(_emit(builder, nodes[e], [found[a] for a in operands], slack))
+            slack = [2 * nodes[a].allowed for a in arguments]
+            made.append(_emit(builder, nodes[e], [found[a] for a in arguments], slack))
             signals[e] = made[-1]
         elif e in signals and style != "unshared":
             made.append(signals[e])

@@ -29,7 +29,7 @@ def error_constant(graph: tuple[Expr, ...], domain: Domain) -> float:
 def continuum(
     graph: tuple[Expr, ...], domain: Domain, steps: int, two_sided: bool
 ) -> tuple[Polyline, int]:
-    """The network's polyline, and its piece that holds p: the first, or the flattest if `two_sided`."""
+    """The polyline, and its piece that holds p: the first, or the flattest if `two_sided`."""
     knots = np.linspace(domain.box[0][0], domain.box[1][0], steps + 1)
     first = derive(graph, 0)
     values, slopes, bends = (

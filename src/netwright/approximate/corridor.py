@@ -21,7 +21,7 @@ def fewest_links(
     count = x.size
     hull_x, hull_y = np.empty((2, count + 2)), np.empty((2, count + 2))
     first, size = np.zeros(2, np.int64), np.ones(2, np.int64)
-    # Line s runs from hull 1 - s to a later contact on hull s. In side s's mirror, it is the steepest.
+    # Line s runs from hull 1 - s to a later contact on hull s. Mirrored for side s, it is steepest.
     slope, contact = np.full(2, np.inf), np.zeros(2, np.int64)
     hull_x[:, 0], hull_y[0, 0], hull_y[1, 0] = x[0], high[0], -low[0]
     knots, values = np.empty(min(most, count) + 3), np.empty(min(most, count) + 3)

@@ -24,7 +24,7 @@ class Recipe:
 
 def _is_affine(g: Expr) -> bool:
     return all(
-        [pair for pair in al.factors(term) if pair[0].variables] in ([], [(T, 1)])
+        [pair for pair in al.factors(term) if pair[0].variables] in ([], al.factors(T))
         for _, term in al.terms(g)[1]
     )
 

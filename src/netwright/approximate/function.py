@@ -1,4 +1,4 @@
-"""A function of one real value: by a polyline, a ridge sum or a polynomial, whichever is cheapest."""
+"""A function of one real value: the cheapest of a polyline, a ridge sum and a polynomial."""
 
 from dataclasses import dataclass
 from functools import lru_cache

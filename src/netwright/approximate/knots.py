@@ -13,6 +13,9 @@ from netwright.arrays import EPS, Array, compile_function
 
 Samples = tuple[Array, Array, Array, Array, Array]  # x, w, y, sums, and which gaps may hold a knot
 
+# Two knots' messages, places and first samples, and room for two more messages.
+Span = tuple[Array, Array, float, float, int, int, Array, Array]
+
 _SHORT = 12  # a piece with fewer samples is summed directly: running sums would cancel
 _GOLDEN = 0.3819660112501051
 
@@ -78,6 +81,14 @@ def _gain(left: Array, right: Array) -> float:
 
 
 @compile_function
+def _gain_at(data: Samples, span: Span, t: float, cut: int) -> float:
+    left, right, a, b, i, j, one, two = span
+    _pass(data, left, a, t, i, cut, one)
+    _pass(data, right, b, t, cut, j, two)
+    return _gain(one, two)
+
+
+@compile_function
 def _place(
     data: Samples,
     left: Array,
@@ -95,22 +106,16 @@ def _place(
     """
     x, free = data[0], data[4]
     first, last = i + (i < j and x[i] <= a), j - 1 - (j > i and x[j - 1] >= b)
-    one, two = np.empty(left.size), np.empty(left.size)
-
-    def gain(t: float, cut: int) -> float:
-        _pass(data, left, a, t, i, cut, one)
-        _pass(data, right, b, t, cut, j, two)
-        return _gain(one, two)
-
+    span = left, right, a, b, i, j, np.empty(left.size), np.empty(left.size)
     best, place, at = -np.inf, now, -1
     if now == now:
         at = _cut(x, now)
-        best = gain(now, at)
+        best = _gain_at(data, span, now, at)
     lo, hi = first, last
     while lo <= hi:
         stride = 1 + (hi - lo) // (12 if lo == first and hi == last else 4)
         for k in range(lo, hi + 1, stride):
-            if (value := gain(x[k], k)) > best:
+            if (value := _gain_at(data, span, x[k], k)) > best:
                 best, place, at = value, x[k], k
         if stride == 1:
             break
@@ -121,12 +126,12 @@ def _place(
         if cut < x.size and free[cut] and x[cut - 1] >= a and x[cut] <= b and zooms:
             p, q = x[cut - 1], x[cut]
             t = p + _GOLDEN * (q - p)
-            top = gain(t, cut)
+            top = _gain_at(data, span, t, cut)
             for _ in range(zooms):
                 u = t + _GOLDEN * (q - t if q - t > t - p else p - t)
                 if not p < u < q:
                     break
-                if (value := gain(u, cut)) > top:
+                if (value := _gain_at(data, span, u, cut)) > top:
                     t, u, top = u, t, value
                 p, q = (p, u) if u > t else (u, q)
             if top > best and a < t < b:

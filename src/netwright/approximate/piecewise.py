@@ -69,7 +69,7 @@ def sample(
 
 
 def within(x: Array, y: Array, tol: float, most: int = MAX_PIECES) -> Polyline | None:
-    """A polyline of at most `most` pieces within `tol` of the samples: the fewest, for one output."""
+    """At most `most` pieces within `tol` of the samples: the fewest, for one output."""
     if np.linalg.norm(np.ptp(y, axis=0)) <= 2 * tol:
         return Polyline(x[[0, -1]], np.tile((y.min(axis=0) + y.max(axis=0)) / 2, (2, 1)))
     if y.shape[1] > 1:

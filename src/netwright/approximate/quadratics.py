@@ -107,7 +107,7 @@ class Plan:
         forms, noise = [Form.of(signal) for signal in operands], [np.asarray(e) for e in slack]
         left = max(tol - self.extra_error, 0.2 * tol)
         for j, (meaning, form, u) in enumerate(self.nodes, self.operands):
-            wobble = sum(abs(weight) * noise[k] for k, weight in form.terms.items())
+            wobble = np.asarray(sum(abs(weight) * noise[k] for k, weight in form.terms.items()))
             size = 1.001 * self.bounds[j - self.operands] if self.discs else np.abs(u) * self.margin
             radius = float(np.max(size + wobble)) * (1 + 1e3 * self.kit.drift + 64 * self.kit.eps)
             scale = radius if meaning == "conj" else radius**2
@@ -201,7 +201,7 @@ def plan_newton(kit: Kit, region: Region, coefficients: Array, slack: float) -> 
     while len(rest) > 1:
         nodes.append(float(grid[spread.argmax()]))
         spread *= 2 * np.abs(grid - nodes[-1])
-        rest, head = np.polynomial.chebyshev.chebdiv(rest, [-nodes[-1], 1])
+        rest, head = map(np.asarray, np.polynomial.chebyshev.chebdiv(rest, [-nodes[-1], 1]))
         heads.append(head[0].item())
     total = Form({}, rest[0].item())
     real = 1 if np.iscomplexobj(coefficients) else 2

@@ -110,7 +110,8 @@ class Polynomial:
         )
         while tables:
             rows, table = tables.pop()
-            top = np.linalg.qr(np.vstack([top, np.hstack([table.rows(terms).T, y[rows]])]), "r")
+            block = np.vstack([top, np.hstack([table.rows(terms).T, y[rows]])])
+            top = np.asarray(np.linalg.qr(block, "r"))
         square, along = np.hsplit(top[: len(terms)], [len(terms)])
         return Polynomial(terms, np.linalg.solve(square, along), self.penalty, self.domain)
 
@@ -139,12 +140,10 @@ class Polynomial:
                 for f in sorted(set(term))
                 if f % 2 == 0 and not real[f // 2] and term.count(f) > term.count(f + 1)
             ]
-            found = [((f,), term[: term.index(f)] + term[term.index(f) + 1 :]) for f in loose]
-            return (
-                found
-                or [(term[: term.count(f)], term[term.count(f) :]) for f in term[:1]]
-                or [((), ())]
-            )
+            if loose:
+                return [((f,), term[: term.index(f)] + term[term.index(f) + 1 :]) for f in loose]
+            cut = term.count(term[0]) if term else 0
+            return [(term[:cut], term[cut:])]
 
         shared = Counter(rest for term in self.terms for _, rest in splits(term))
         groups: dict[Term, list[tuple[Term, Array]]] = {}

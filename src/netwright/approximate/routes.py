@@ -32,7 +32,8 @@ Route = Callable[[Kit, Problem, float], Iterator[Program]]
 def _require_few_dimensions(problem: Problem) -> None:
     if problem.domain.dimension > MAX_SAMPLED_DIMENSION:
         raise OutOfReachError(
-            f"samples cannot cover {problem.domain.dimension} real dimensions (the limit is {MAX_SAMPLED_DIMENSION})"
+            f"samples cannot cover {problem.domain.dimension} real dimensions (the limit is "
+            f"{MAX_SAMPLED_DIMENSION})"
         )
 
 

@@ -100,13 +100,13 @@ class _Search:
         """Add knots and drop the least useful, or drop some at random and add the best."""
         t, count = self.data[0], len(knots)
         if rng.random() < 0.4:
-            k = rng.integers(1, count - 1)
-            trial = np.delete(knots, range(k, min(k + rng.integers(1, 3), count - 1)))
+            k = int(rng.integers(1, count - 1))
+            trial = np.delete(knots, range(k, min(k + int(rng.integers(1, 3)), count - 1)))
             self.loops.descend(self.data, trial, self.total, 2, 1e-3, 0)
             for _ in range(count - len(trial)):
                 trial = self.grow(trial, 1)[0]
             return trial
-        k = rng.integers(1, len(t) - 1)
+        k = int(rng.integers(1, len(t) - 1))
         partner = np.clip(
             k + round(len(t) ** rng.random() * rng.choice([-0.3, 0.3])), 1, len(t) - 2
         )

@@ -29,7 +29,8 @@ Regions = Annotated[
     list[str] | None,
     Option(
         "--domain",
-        help="NAME=REGION, once a variable: x=-1:1, z=disc(1), z=annulus(0.1,1), z=rectangle(-1-1j,1+1j).",
+        help="NAME=REGION, once a variable: x=-1:1, z=disc(1), z=annulus(0.1,1), "
+        "z=rectangle(-1-1j,1+1j).",
     ),
 ]
 Tol = Annotated[float | None, Option(help="The largest absolute error allowed.")]

@@ -1,6 +1,6 @@
 """Ball arithmetic, by Arb. Every transcendental value in a proof comes from here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -49,7 +49,7 @@ class _Arb(Backend):
         return getattr(x, op)()
 
 
-_COMPOSED = {
+_COMPOSED: dict[str, Callable[[Any], Any]] = {
     "reciprocal": lambda x: 1 / x,
     "abs": abs,
     "relu": lambda x: x.max(0),

@@ -154,7 +154,7 @@ def is_well_formed(e: Expr) -> bool:
             for a, q in al.factors(e)
         )
     if e.op in ("var", "cvar"):
-        return not e.args and e.data == (abs(int(e.data[0])),)
+        return not e.args and e.data == (Fraction(abs(int(e.data[0]))),)
     if e.op in OPS:
         count = 2 if e.op in ("atan2", "cosarg", "sinarg") else 1
         return not e.data and len(e.args) == count and all(a.real for a in e.args)

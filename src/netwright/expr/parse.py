@@ -88,7 +88,7 @@ class _Parser:
     def fail(self, message: str, position: int | None = None) -> NoReturn:
         position = self.start if position is None else position
         left = max(0, position - 60)
-        line = printable(self.text[left : position + 20])
+        line = printable(self.text[left : position + 36])
         raise InputError(f"{printable(message)}\n  {line}\n  {' ' * (position - left)}^")
 
     def expect(self, symbol: str) -> None:
@@ -185,7 +185,8 @@ class _Parser:
         if found is not None:
             return _Value(found, not found.real)
         if is_function:
-            self.fail(f"'{name}' is a function: put its argument in brackets, as in {name}(x).")
+            hint = f"put its argument in brackets, as in {name}(x)"
+            self.fail(f"'{name}' is a function: {hint}.", start)
         if self.token == ".":
             self.fail(f"Unexpected '.': {_HINTS['.']}.")
         if self.token == "(":

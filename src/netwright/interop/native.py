@@ -32,7 +32,8 @@ def read(path: Path) -> Compiled | Network:
     with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
         if "netwright_format" not in archive:
             raise InputError("netwright did not write it. Build a Network from its arrays.")
-        if sum(item.file_size for item in archive.zip.infolist()) > MAX_BYTES:  # type: ignore[union-attr]
+        assert archive.zip
+        if sum(item.file_size for item in archive.zip.infolist()) > MAX_BYTES:
             raise InputError(f"it unpacks to more than {MAX_BYTES:,} bytes, which is the limit.")
         check_format(archive["netwright_format"].item())
         sizes = archive["sizes"].tolist()

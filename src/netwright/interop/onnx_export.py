@@ -63,7 +63,8 @@ class _Graph:
         inputs = [self.info(name) for name in ("state", "weight", "bias")]
         body = helper.make_graph(self.nodes.nodes, "layer", inputs, [self.info(result)])
         self.nodes.nodes = outer
-        stacks = self.store("stack", *map(np.stack, zip(*layers, strict=True)))
+        weights, biases = map(np.stack, zip(*layers, strict=True))
+        stacks = self.store("stack", weights, biases)
         return self.nodes.emit("Scan", [x, *stacks], body=body, num_scan_inputs=2)[0]
 
     def build(self, scanned: bool) -> Any:
@@ -74,13 +75,13 @@ class _Graph:
         if scanned:
             x = self.scan(x, hidden[1:])
         inputs = [x, *self.store(len(hidden), *final, last=True)]
-        flip = {"transA": 1} if self.flipped and hidden else {}
-        nodes = [*self.nodes.nodes, helper.make_node("Gemm", inputs, ["output"], transB=1, **flip)]  # type: ignore[arg-type]
-        ends = [
+        flip: dict[str, Any] = {"transA": 1} if self.flipped and hidden else {}
+        nodes = [*self.nodes.nodes, helper.make_node("Gemm", inputs, ["output"], transB=1, **flip)]
+        source, result = (
             [self.info(name, ["points", count * (1 + self.flipped)])]
             for name, count in (("input", network.inputs), ("output", network.outputs))
-        ]
-        return helper.make_graph(nodes, "netwright", *ends, list(self.nodes.arrays.values()))  # type: ignore[arg-type]
+        )
+        return helper.make_graph(nodes, "netwright", source, result, [*self.nodes.arrays.values()])
 
 
 def to_graph(network: Network, scanned: bool) -> Any:

@@ -48,7 +48,7 @@ _FORMULAS = {
 
 @dataclass(frozen=True, eq=False)
 class _Signal:
-    """`formula`, on each x of weight @ (the output of `layers`) + bias. No weight is the identity."""
+    """`formula`, on each x of weight @ (the output of `layers`) + bias. None is the identity."""
 
     layers: tuple[Any, ...]  # a linked list: the earlier layers, then a weight, bias and activation
     weight: Array | None
@@ -104,7 +104,7 @@ def _with_vector(op: str, args: list[Any]) -> _Signal | None:
         return None
     if op == "Div":
         return x.scaled(1 / c, 0) if first else None
-    return x.scaled(*{"Add": (1, c), "Mul": (c, 0), "Sub": (1, -c) if first else (-1, c)}[op])  # type: ignore[no-any-return]
+    return x.scaled(*{"Add": (1, c), "Mul": (c, 0), "Sub": (1, -c) if first else (-1, c)}[op])
 
 
 def _apply(op: str, args: list[Any], options: dict[str, Any]) -> _Signal | None:
@@ -154,7 +154,8 @@ def _follow(graph: Any, arrays: dict[str, Array]) -> _Signal:
     inputs = [item for item in graph.input if item.name not in arrays]
     if len(inputs) != 1 or len(graph.output) != 1:
         raise InputError(
-            f"it has {len(inputs)} input and {len(graph.output)} output tensors. Export one of each."
+            f"it has {len(inputs)} input and {len(graph.output)} output tensors. Export one of "
+            "each."
         )
     values: dict[str, Any] = {name: array.astype(float) for name, array in arrays.items()}
     sides = [side.dim_value for side in inputs[0].type.tensor_type.shape.dim]
@@ -189,21 +190,20 @@ def _catalogued(activation: Activation) -> Activation:
 
 def _perceptron(graph: Any, arrays: dict[str, Array]) -> Network:
     output = _follow(graph, arrays)
-    layers, activations, earlier = [(output.matrix, output.bias)], {}, output.layers
+    layers, activations, earlier = [(output.matrix, output.bias)], set[Activation](), output.layers
     while earlier:
         earlier, weight, bias, activation = earlier
         layers.append((weight, bias))
-        activations[activation] = (
-            _catalogued(activation) if activation not in activations else activations[activation]
-        )
+        activations.add(activation)
+    activations = set(map(_catalogued, activations))
     if len(activations) > 1:
-        names = " and ".join(a.name for a in activations.values())
+        names = " and ".join(sorted(a.name for a in activations))
         raise InputError(f"it mixes the activations {names}. Export a network with only one.")
     single = graph.input[0].type.tensor_type.elem_type != onnx.TensorProto.DOUBLE
     # Folding a scaler into the weights may need more digits than float32 has.
     if single and all(np.array_equal(a, a.astype(np.float32)) for layer in layers for a in layer):
         layers = [(weight.astype(np.float32), bias.astype(np.float32)) for weight, bias in layers]
-    return Network(layers[::-1], next(iter(activations.values()), "relu"))
+    return Network(layers[::-1], next(iter(activations), "relu"))
 
 
 def _own(graph: Any, arrays: dict[str, Array], metadata: dict[str, str]) -> Network | None:
@@ -219,7 +219,8 @@ def _own(graph: Any, arrays: dict[str, Array], metadata: dict[str, str]) -> Netw
     ends = [[item.name for item in (*g.input, *g.output)] for g in (graph, expected)]
     same = graph.node == expected.node and ends[0] == ends[1]
     pairs = (
-        (arrays.get(item.name, []), numpy_helper.to_array(item)) for item in expected.initializer
+        (arrays.get(item.name, np.zeros(0)), numpy_helper.to_array(item))
+        for item in expected.initializer
     )
     return network if same and all(np.array_equal(*pair) for pair in pairs) else None
 

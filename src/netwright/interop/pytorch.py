@@ -77,6 +77,7 @@ def from_torch(module: Any, activation: Any = None) -> Network:
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"module is a {type(module).__name__}. {_EXPECTED}")
     layers, found = [], {}
+    inert = torch.nn.Identity, torch.nn.Dropout, torch.nn.Flatten
     for _, part in module.named_modules(remove_duplicate=False):
         if isinstance(part, torch.nn.Linear):
             weight = part.weight.numpy(force=True)
@@ -84,12 +85,11 @@ def from_torch(module: Any, activation: Any = None) -> Network:
             layers.append((weight, bias))
         elif formula := formula_of(part):
             found[as_activation(formula)] = type(part).__name__
-        elif activation is None and not any(True for _ in part.children()):
-            if not isinstance(part, torch.nn.Identity | torch.nn.Dropout | torch.nn.Flatten):
-                raise InputError(
-                    f"The module holds a {type(part).__name__}. {_EXPECTED} If that is the "
-                    "activation, give its formula as activation=."
-                )
+        elif activation is None and not (list(part.children()) or isinstance(part, inert)):
+            raise InputError(
+                f"The module holds a {type(part).__name__}. {_EXPECTED} If that is the "
+                "activation, give its formula as activation=."
+            )
     if not layers or len(found) > 1:
         raise InputError(
             f"The module has {' and '.join(found.values()) or 'no layers'}. {_EXPECTED}"

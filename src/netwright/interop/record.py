@@ -82,7 +82,7 @@ def _unpack_formulas(table: dict[str, Any]) -> list[Expr]:
 def _unpack_witness(packed: dict[str, Any], domain: Domain) -> Witness:
     blocks = [
         Block(
-            **{name: _unpack(b[name]) for name in _ARRAYS},  # type: ignore[arg-type]
+            **{name: _unpack(b[name]) for name in _ARRAYS},
             reach=Domain(tuple(map(as_region, b["reach"]))),
             conjugate=bool(b["conjugate"]),
             meaning=str(b["meaning"]),

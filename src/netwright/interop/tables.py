@@ -102,7 +102,9 @@ class Columns:
         return self.header[group[0]] if self.header else ""
 
     def find(self, name: str) -> tuple[int, ...] | None:
-        named = [(text, (k,)) for k, text in enumerate(self.header)]
+        named: list[tuple[str, tuple[int, ...]]] = [
+            (text, (k,)) for k, text in enumerate(self.header)
+        ]
         named += [pair for pair in self.groups() if len(pair[1]) == 2]
         for spell in (str, variable_name, lambda text: variable_name(text).casefold()):
             matches = [group for text, group in named if text and spell(text) == spell(name)]
@@ -161,9 +163,10 @@ def _split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
     for k in reversed(range(start)):
         cells = rows[k][1]
         names = [name.lstrip("# ") for name in cells[cells[0] == "#" :]]
-        if len(names) >= len(usual[0][0]) and not any(pattern(names)) and (all(names[1:])):
-            if len(names) == len(usual[0][0]) or (k == start - 1 > -1 and cells[0][:1] != "#"):
-                return names, rows[k + 1 :]
+        spare = len(names) - len(usual[0][0])  # columns that most rows leave empty
+        fits = spare == 0 or (spare > 0 and k == start - 1 and cells[0][:1] != "#")
+        if fits and all(names[1:]) and not any(pattern(names)):
+            return names, rows[k + 1 :]
     return [], [row for k, row in enumerate(rows) if k >= start or any(pattern(row[1]))]
 
 

@@ -2,10 +2,10 @@
 
 Affine arithmetic follows every neuron as a constant plus a combination of symbols: the inputs,
 the outputs of finished blocks, the arguments and units of unfinished ones, and error terms in
-[-1, 1]. A carry neuron is expanded about its base point, at the cost of a new error term. Each block's argument is
-then *defined* as what its first units receive; the result is how far that lies from the
-program's form for it. Each step assumes that the arguments before it were in their blocks'
-reach, which `stages` confirms.
+[-1, 1]. A carry neuron is expanded about its base point, at the cost of a new error term. Each
+block's argument is then *defined* as what its first units receive; the result is how far that
+lies from the program's form for it. Each step assumes that the arguments before it were in their
+blocks' reach, which `stages` confirms.
 """
 
 from dataclasses import dataclass
@@ -294,11 +294,11 @@ class _Checker:
         columns = np.hstack(
             [weight[:, np.concatenate([shared[:0], *places.values()])], weight[:, shared]]
         )
-        radii = np.concatenate([*radii, outputs.slop[shared]])
+        sizes = np.concatenate([*radii, outputs.slop[shared]])
         outputs.slop[shared] = 0
         self.rows = Rows.stack([outputs.mapped(weight, bias, self.radii), self.rows[count:]])
         columns = np.vstack([columns, np.zeros((len(self.pinned), columns.shape[1]))])
-        self._add_columns(np.concatenate([*names, np.full(len(shared), _ERROR)]), radii, columns)
+        self._add_columns(np.concatenate([*names, np.full(len(shared), _ERROR)]), sizes, columns)
         self._simplify()
 
     def _carry(self, rows: Array, outputs: Rows) -> None:

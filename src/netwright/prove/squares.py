@@ -61,7 +61,7 @@ def _block_error(block: Block, activation: Activation) -> float:
 
 @lru_cache(maxsize=512)
 def _fold_errors(block: Block, activation: Activation) -> tuple[Array, float]:
-    """How far the two outputs are from the ideal zigzag and interpolant on [0, 1]; and their slope."""
+    """The outputs' distance from the ideal zigzag and interpolant on [0, 1]; and their slope."""
     radix = len(block.bias)
     if not activation.ramp or block.reach != Domain((Interval(-0.0625, 1.0625),)):
         raise OutOfReachError("a fold does not have its standard form")
@@ -256,7 +256,7 @@ def stage_error(
     errors: list[float],
     stray: dict[int, float],
 ) -> float:
-    """`regions` hold the operands' true values, and `errors` bound the network's distance from them."""
+    """`regions` hold the operands' true values, and the network's are within `errors`."""
     nodes, result = (
         _nodes(program, activation, stage, stray),
         program.steps[stage.stop - 1].arguments[0],

@@ -56,7 +56,9 @@ def _sum_error(form: Form, stage: Stage, regions: list[Region], errors: list[flo
         miss = al.subtract(al.add(*wanted.get(index, [])), al.complex_number(complex(weight)))
         _require(not miss.variables, "a sum stands for a formula that is not linear")
         centre, radius = (
-            (float(abs(q)), 0.0) if (q := al.rational(miss)) is not None else constant_ball(miss)
+            (float(abs(exact)), 0.0)
+            if (exact := al.rational(miss)) is not None
+            else constant_ball(miss)
         )
         size = 1.0 if index is None else abs(regions[index].center) + regions[index].radius
         total += (abs(centre) + radius) * size + (
@@ -74,7 +76,7 @@ def _block_error(
     stray: dict[int, float],
     limit: float,
 ) -> tuple[float, Array]:
-    """A stage that is one block: its distance from the formula, plus its slope times the error coming in."""
+    """A stage of one block: its distance from the formula, plus slope times incoming error."""
     step, domain = program.steps[stage.start], Domain(tuple(regions))
     block, signals = step.block, range(program.first[stage.start], program.first[stage.start + 1])
     assert block
@@ -141,7 +143,7 @@ def _strays(network: Network, problem: Problem, witness: Witness) -> tuple[dict[
 def prove_witness(
     network: Network, problem: Problem, witness: Witness, limit: float
 ) -> tuple[float, Array]:
-    """A bound on the error of the stored weights, and any points at which it seems to exceed `limit`."""
+    """A bound on the error of the stored weights, and points where it seems above `limit`."""
     program, domain, activation = witness.program, problem.domain, network.activation
     stray, last = _strays(network, problem, witness)
     meaning = dict(enumerate(domain.variables.values()))
@@ -159,9 +161,8 @@ def prove_witness(
             "the stages do not tile the program",
         )
         position = stage.stop
-        operands, regions, errors = (
-            [table[s] for s in stage.operands] for table in (meaning, ranges, error)
-        )
+        operands = [meaning[s] for s in stage.operands]
+        regions, errors = [ranges[s] for s in stage.operands], [error[s] for s in stage.operands]
         symbols = {al.variable(k, e.real) for k, e in enumerate(operands)}
         _require(
             all(e in symbols for e in ordered(stage.local) if e.op in ("var", "cvar")),

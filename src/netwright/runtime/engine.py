@@ -62,7 +62,7 @@ class Engine:
 
         import numba
 
-        threads = numba.get_num_threads()  # type: ignore[no-untyped-call]
+        threads = numba.get_num_threads()
         tasks = threads * -(-work // (threads * _TASK_WORK))
         step = lanes * -(-count // (tasks * lanes))
         starts = iter(range(0, count, step))
