@@ -127,7 +127,9 @@ def error(result, target, domain, activation, count=4000):
 
 def _exact_formula(formula):
     return compile(
-        re.sub(r"(?<![\w.])(\d+\.\d*(e-?\d+)?|\d+e-?\d+)", r"mpf('\1')", formula), "", "eval"
+        re.sub(r"(?<![\w.])(\d+\.\d*(e-?\d+)?|\d+e-?\d+)(?![\dj])", r"mpf('\1')", formula),
+        "",
+        "eval",
     )
 
 

@@ -192,6 +192,17 @@ def test_a_hidden_spike_is_found():
         assert abs(caught.value.point[0] - 0.73123) < 1e-7
 
 
+def test_a_spike_at_one_point_of_the_plane_is_found():
+    """Two tents at an angle, and a unit that fires only where both are high."""
+    tents = np.repeat([[0.6, 0.8], [0.8, -0.6]], 3, axis=0)
+    first = tents, -tents @ [0.31, 0.57] + np.tile([1e-7, 0, -1e-7], 2)
+    second = np.tile([1e7, -2e7, 1e7], (1, 2)), [-1.0]
+    network = nw.Network([first, second, (np.ones((1, 1)), [0.0])], "relu")
+    with pytest.raises(nw.ToleranceError, match="counterexample") as caught:
+        nw.verify(network, "0*x", {"x": (0, 1), "y": (0, 1)}, tol=1e-2)
+    assert np.abs(caught.value.point - [0.31, 0.57]).max() < 2e-7
+
+
 def test_a_network_from_elsewhere_is_proved_or_runs_out_of_time():
     domain = {"x": (-1, 1), "y": (0, 2)}
     wide = nw.compile("sin(x*y)", domain, tol=1e-3, activation="tanh", max_depth=2).network

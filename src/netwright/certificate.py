@@ -98,7 +98,9 @@ class FitReport:
 
     def figures(self) -> dict[str, Any]:
         """All but the samples themselves, which never go into a file."""
-        return asdict(replace(self, data=None))
+        figures = asdict(replace(self, data=None))
+        del figures["data"]
+        return figures
 
 
 @dataclass(frozen=True, eq=False, repr=False)

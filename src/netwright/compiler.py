@@ -100,6 +100,8 @@ def _by_routes(problem: Problem, limits: Limits, method: str) -> Search:
     assert problem.tol
     names = [method] if method != "auto" else routes.ranked(problem, limits.activation, problem.tol)
     analysis = analyze(limits.activation, len(problem.domain.regions), problem.typical.shape[1])
+    if analysis.verdict == "not universal" and method == "auto":
+        names = [name for name in names if name != "doubling"]  # it needs |u|^2
     search = Search(problem, limits)
     for width in _widths(problem, limits):
         search.limits = replace(limits, width=width)

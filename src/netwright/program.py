@@ -92,6 +92,12 @@ class Block:
     conjugate: bool = False
     meaning: str = ""
 
+    @cached_property
+    def gain(self) -> float:
+        """How much the outputs magnify relative errors that differ from unit to unit."""
+        swing = np.abs(self.inner) @ [region.radius for region in self.reach.regions]
+        return float((np.abs(self.outer) @ swing / (self.radius + 1e-300)).max())
+
     def units(self, activation: Activation, u: Array) -> Array:
         values = activation(u @ self.inner.T + self.bias)
         return values.conj() if self.conjugate else values

@@ -29,22 +29,16 @@ def total(result: Compiled) -> float:
 def kit_for(limits: Limits, carry: Carry | None, caution: float = 1.0) -> Kit:
     drift = 2.0 ** math.ceil(math.log2(4 * caution * (carry.error if carry else limits.eps)))
     return Kit(
-        limits.activation, limits.eps, drift, carry is not None and carry.kind == "conjugate"
+        limits.activation,
+        limits.eps * caution,
+        drift,
+        carry is not None and carry.kind == "conjugate",
     )
 
 
 def mildest(limits: Limits, carry: Carry | None, program: Program, relative: float) -> Carry | None:
     """The carry with the smallest weights whose error this program will not notice."""
-    blocks = {step.block for step in program.steps if step.block}
-    gains = [
-        (
-            np.abs(b.outer)
-            @ np.abs(b.inner)
-            @ [r.radius for r in b.reach.regions]
-            / (b.radius + 1e-300)
-        ).max()
-        for b in blocks
-    ]
+    gains = [step.block.gain for step in program.steps if step.block]
     accuracy = 1e-4 * relative / ((program.units + 1) * max([*gains, 1.0]))
     return carry and carries.choose(limits.activation, limits.dtype, carry.kind, accuracy)
 
@@ -83,7 +77,10 @@ class Search:
             chosen = mildest(self.limits, carry, program, relative)
             try:
                 network, witness = lower(
-                    program, chosen and replace(chosen, step=chosen.step * stretch), self.limits
+                    program,
+                    chosen and replace(chosen, step=chosen.step * stretch),
+                    self.limits,
+                    0.01 * self.tol / (self.problem.size + self.tol),
                 )
                 return Trial(network, self.problem, witness)
             except TooNarrowError as error:
@@ -115,7 +112,11 @@ class Search:
             own, added = self._causes(trial)
             miss = (trial.proved + trial.rounding if self.succeeded else trial.error) / self.tol
             previous = previous if met_before == self.succeeded else math.inf
-            hopeless = not miss < min(0.85 * previous, 200 if self.succeeded else 1e4)
+            slow = name == "ridge" and trial.network.units > 150  # a longer sum rarely proves
+            unfitted = own > max(0.1 * problem.size, 10 * self.tol)
+            hopeless = unfitted or not miss < min(
+                0.85 * previous, (1.5 if slow else 200) if self.succeeded else 1e4
+            )
             # After a shortfall the fit itself has given up, and asking for more cannot help.
             if (
                 certificate.kind == "proved"
@@ -126,17 +127,17 @@ class Search:
             previous, relative = miss, 0.0
             if self.succeeded:
                 # Only the proof is open. A shorter step errs less, though it rounds worse.
-                carried = inexact and trial.proved > 3 * own
+                carried = trial.proved > 3 * own and (inexact or trial.rounding > 0.03 * self.tol)
                 caution *= 4 * miss if carried else 1
-                stretch /= 2 if carried and trial.rounding < 0.15 * self.tol else 1
-                share *= 0.6 if carried else max(0.8 / miss, 0.25)
+                stretch /= 2 if carried and inexact and trial.rounding < 0.15 * self.tol else 1
+                share *= (0.6 if inexact else 1) if carried else max(0.8 / miss, 0.25)
             elif added > 0.25 * self.tol:
                 # The carries round: a longer alternating step helps, as do smaller weights.
                 stretch, caution = 4.0 if inexact else 1.0, caution * 4
             if not self.succeeded and own > 0.5 * self.tol:
                 share *= max(0.8 / miss, 0.25)
             problem = replace(problem, trouble=(*problem.trouble, trial.worst.points))
-        return carry is not None and (added > 0.1 * own or inexact)
+        return carry is not None and (added > 0.1 * own or (inexact and not unfitted))
 
     def attempt(self, name: str, route: Route) -> None:
         needed = self.tol / (self.problem.size + self.tol) / 30
@@ -154,7 +155,7 @@ class Search:
             ]
         tried, cramped = math.inf, math.inf
         for carry in offered or [None]:
-            if self.succeeded or (carry and (carry.error > tried / 30 or carry.neurons >= cramped)):
+            if self.succeeded or (carry and (carry.error > tried / 5 or carry.neurons >= cramped)):
                 continue
             try:
                 if not self._refine(name, route, carry):

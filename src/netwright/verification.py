@@ -14,7 +14,7 @@ from netwright.certificate import Certificate, Compiled, Witness, domain_for, ne
 from netwright.errors import InputError, OutOfReachError, ToleranceError, check_tolerance
 from netwright.network import Network
 from netwright.problem import Problem
-from netwright.prove import sample
+from netwright.prove import sample, suspects
 from netwright.prove.certify import Trial, on_samples
 from netwright.prove.stages import prove_directly
 
@@ -33,6 +33,8 @@ def _refute(trial: Trial, allowed: float) -> None:
 def _search(trial: Trial, limit: float, deadline: float) -> None:
     """Branch and bound on the whole network: first for a sharp bound, then for any that serves."""
     network, problem = trial.network, trial.problem
+    hints = suspects.in_network(network, problem.domain)
+    trial.worst = sample.include(trial.worst, network, problem, hints)
     for slack, sharp in ((0.02, True), (1e6, False)):
         if trial.proved <= limit or trial.worst.error > limit:
             return

@@ -89,6 +89,27 @@ def _gain_at(data: Samples, span: Span, t: float, cut: int) -> float:
 
 
 @compile_function
+def _within_gap(data: Samples, span: Span, cut: int, zooms: int) -> tuple[float, float]:
+    """The best gain between two samples, and its place, by golden section."""
+    p, q = data[0][cut - 1], data[0][cut]
+    t = p + _GOLDEN * (q - p)
+    top = _gain_at(data, span, t, cut)
+    for _ in range(zooms):
+        u = t + _GOLDEN * (q - t if q - t > t - p else p - t)
+        if u <= p or u >= q:
+            break
+        value = _gain_at(data, span, u, cut)
+        worse = t if value > top else u
+        if value > top:
+            t, top = u, value
+        if worse > t:
+            q = worse
+        else:
+            p = worse
+    return top, t
+
+
+@compile_function
 def _place(
     data: Samples,
     left: Array,
@@ -115,7 +136,8 @@ def _place(
     while lo <= hi:
         stride = 1 + (hi - lo) // (12 if lo == first and hi == last else 4)
         for k in range(lo, hi + 1, stride):
-            if (value := _gain_at(data, span, x[k], k)) > best:
+            value = _gain_at(data, span, x[k], k)
+            if value > best:
                 best, place, at = value, x[k], k
         if stride == 1:
             break
@@ -124,16 +146,7 @@ def _place(
         return best, place
     for cut in range(at, at + 1 + (place == x[at])):  # two knots never share a gap
         if cut < x.size and free[cut] and x[cut - 1] >= a and x[cut] <= b and zooms:
-            p, q = x[cut - 1], x[cut]
-            t = p + _GOLDEN * (q - p)
-            top = _gain_at(data, span, t, cut)
-            for _ in range(zooms):
-                u = t + _GOLDEN * (q - t if q - t > t - p else p - t)
-                if not p < u < q:
-                    break
-                if (value := _gain_at(data, span, u, cut)) > top:
-                    t, u, top = u, t, value
-                p, q = (p, u) if u > t else (u, q)
+            top, t = _within_gap(data, span, cut, zooms)
             if top > best and a < t < b:
                 best, place = top, t
     return best, place

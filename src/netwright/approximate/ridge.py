@@ -50,7 +50,10 @@ class LeastSquares:
         p = self.x @ weights.T
         values = np.nan_to_num(self.kit(p), nan=1e100, posinf=1e100, neginf=-1e100)
         self.work += 150.0 * self.flops * p.size
-        return values * self.scale, self.kit.noise(p[:64], values[:64]) / 2
+        noise = self.kit.noise(p[:64], values[:64]) / 2
+        # A unit that is silent at these samples may speak elsewhere, so it too pays for its weight.
+        floor = 1e-3 * np.median(noise[noise > 1e-299]) if np.any(noise > 1e-299) else 1e-16
+        return values * self.scale, np.maximum(noise, floor)
 
     def solve(self, weights: Array) -> Solution:
         columns, noise = self.columns(weights)

@@ -20,6 +20,7 @@ MAX_BYTES = 1_000_000_000
 
 Row = tuple[int, list[str]]  # a line number and its cells
 _PARTS = {"i": "q", "re": "im", "real": "imag"}
+_MISSING = re.compile(r"n/?a|null|none|missing|-+|\?+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -165,7 +166,12 @@ def _split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
         names = [name.lstrip("# ") for name in cells[cells[0] == "#" :]]
         spare = len(names) - len(usual[0][0])  # columns that most rows leave empty
         fits = spare == 0 or (spare > 0 and k == start - 1 and cells[0][:1] != "#")
-        if fits and all(names[1:]) and not any(pattern(names)):
+        if (
+            fits
+            and all(names[1:])
+            and not any(pattern(names))
+            and not _MISSING.fullmatch(names[-1])
+        ):
             return names, rows[k + 1 :]
     return [], [row for k, row in enumerate(rows) if k >= start or any(pattern(row[1]))]
 

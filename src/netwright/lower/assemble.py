@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright.activation.catalogue import Activation
-from netwright.arrays import Array
+from netwright.arrays import Array, quiet
 from netwright.certificate import Witness
 from netwright.errors import OutOfReachError
 from netwright.lower.carry import Carry, two_layer_weights
@@ -42,6 +42,12 @@ def _at_centre(block: Block, activation: Activation) -> tuple[Array, Array]:
     centre = np.array([region.center for region in block.reach.regions])
     typical = np.nan_to_num(block.units(activation, centre[None])[0])
     return typical, (block.outer.astype(np.clongdouble) @ typical + block.offset).astype(complex)
+
+
+def cancelling(block: Block, activation: Activation) -> float:
+    """The size of the terms in the block's sums, over the size of what is left of them."""
+    terms = np.abs(block.outer) @ np.abs(_at_centre(block, activation)[0])
+    return float((terms / (block.radius + 1e-300)).max()) + block.gain
 
 
 @lru_cache(maxsize=256)
@@ -96,11 +102,11 @@ class _Assembler:
 
     def _append(self, inputs: Affine, roles: Array, reference: Array) -> None:
         def cast(values: Array) -> Array:
-            with np.errstate(over="ignore"):
-                return (values if self.activation.is_complex else values.real).astype(self.dtype)
+            return (values if self.activation.is_complex else values.real).astype(self.dtype)
 
-        weight = cast(inputs.matrix)
-        bias = cast(inputs.constant - weight @ self.reference.astype(np.clongdouble))
+        with quiet():
+            weight = cast(inputs.matrix)
+            bias = cast(inputs.constant - weight @ self.reference.astype(np.clongdouble))
         if not np.isfinite(bias).all():
             raise OutOfReachError(f"its weights overflow {self.dtype}")
         self.layers.append((weight, bias))

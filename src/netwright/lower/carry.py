@@ -173,7 +173,7 @@ def offered(activation: Activation, dtype: str, needed: float, conjugates: bool)
             other is not c
             and other.neurons <= c.neurons
             and other.layers <= c.layers
-            and other.error <= 8 * c.error
+            and other.error <= 3 * c.error
             and (other.neurons < c.neurons or other.layers < c.layers or other.error < c.error)
             for other in carries
         )

@@ -11,11 +11,11 @@ from netwright import progress
 from netwright.activation.catalogue import Activation
 from netwright.certificate import Witness
 from netwright.errors import InputError, OutOfReachError, check_count
-from netwright.lower.assemble import assemble
+from netwright.lower.assemble import assemble, cancelling
 from netwright.lower.carry import Carry
 from netwright.lower.schedule import schedule
 from netwright.network import Network
-from netwright.program import Program
+from netwright.program import Block, Program
 
 
 class TooDeepError(OutOfReachError):
@@ -50,15 +50,23 @@ class Limits:
         return float(np.finfo(self.dtype).eps)
 
 
-def lower(program: Program, carry: Carry | None, limits: Limits) -> tuple[Network, Witness]:
+def lower(
+    program: Program, carry: Carry | None, limits: Limits, accuracy: float = math.inf
+) -> tuple[Network, Witness]:
+    """`accuracy` is the relative error that rounding between two blocks may cause."""
     progress.report(f"scheduling {program.units:,} units")
-    if limits.width == limits.depth == math.inf:
-        plans = (schedule(program, carry, math.inf, breadth, True) for breadth in (BREADTH,))
-        plan = min(plans, key=lambda p: p.weights)
+
+    def fragile(source: Block, reader: Block) -> bool:
+        return limits.eps * cancelling(source, limits.activation) * reader.gain > accuracy
+
+    shallow = not limits.width == limits.depth == math.inf
+    layers = carry.layers if carry else 1
+    for settle in (carry is not None and layers == 1, False):
+        plan = schedule(program, carry, limits.width, shallow, fragile if settle else _sturdy)
+        depth = len(plan.layers) * layers + 1
+        if depth <= limits.depth:
+            break
     else:
-        plan = schedule(program, carry, limits.width, math.inf, False)
-    depth = len(plan.layers) * (carry.layers if carry else 1) + 1
-    if depth > limits.depth:
         raise TooDeepError(f"it needs a depth of {depth}")
     try:
         return assemble(plan, carry, limits.activation, limits.dtype)
@@ -66,4 +74,5 @@ def lower(program: Program, carry: Carry | None, limits: Limits) -> tuple[Networ
         raise OutOfReachError(str(error).partition(". ")[0].lower()) from None
 
 
-BREADTH = 64
+def _sturdy(_source: Block, _reader: Block) -> bool:
+    return False

@@ -6,6 +6,7 @@ One unit a layer gives the paper's widths, and more room gives a shallower netwo
 import bisect
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,12 @@ from netwright.arrays import Array
 from netwright.errors import OutOfReachError
 from netwright.lower.carry import Carry
 from netwright.lower.registers import Column, span
-from netwright.program import Form, Program
+from netwright.program import Block, Form, Program
+
+_BREADTH = 64  # registers or units that steps out of turn may add, where weights are to be few
+
+# Whether one block's sum rounds so badly that another's units must all read one copy of it.
+Fragile = Callable[[Block, Block], bool]
 
 
 class TooNarrowError(OutOfReachError):
@@ -66,7 +72,10 @@ def _read(registers: list[Column], rows: range) -> Array:
 
 
 class _Scheduler:
-    def __init__(self, program: Program, carry: Carry | None, width: float, breadth: float) -> None:
+    def __init__(
+        self, program: Program, carry: Carry | None, width: float, breadth: float, fragile: Fragile
+    ) -> None:
+        self.fragile, self.settling = fragile, list[tuple[int, int]]()
         self.program, self.width, self.breadth = program, width, breadth
         self.cost = carry.neurons if carry else math.inf
         self.helpers = carry is not None and carry.kind == "two layers"
@@ -98,7 +107,9 @@ class _Scheduler:
         self.ready = sorted(k for k, sources in self.waits.items() if not sources)
         self.unfinished = sorted(self.rows)
         # Rough sizes of the signals, of the registers, and of those after the layer last tried.
-        sizes = [step.block.radius if step.block else [0.0] for step in program.steps]
+        # A sum that cancels counts as large, so that it is not mixed into several registers.
+        blocks = (step.block for step in program.steps)
+        sizes = [b.radius * max(1, b.gain / 100) if b else [0.0] for b in blocks]
         self.radii = np.concatenate([[r.radius for r in program.domain.regions], *sizes]) + 1e-100
         self.held = self.proposed = self.radii[:0]
 
@@ -173,23 +184,28 @@ class _Scheduler:
             f"its {len(registers)} live values leave no room for a unit at width {self.width}"
         )
 
-    def run(self, bottlenecks: bool) -> Schedule:
+    def run(self) -> Schedule:
         count = len(self.program.domain.regions)
         kept, inputs = span(self.columns[:count], self.radii[:count])
         self.held = np.abs(inputs) @ self.radii[:count]
         registers, layers = [self.columns[k] for k in kept], list[Layer]()
         while self.unfinished:
-            before = registers
+            before, settled, self.settling = registers, self.settling, []
+            if settled and self.ready[:1] != self.unfinished[:1]:
+                layers += [self._idle(registers)] * (len(registers) * self.cost <= self.width)
+                self._release(settled)
+                continue
             registers, layer = self._next(registers)
             self.held = self.proposed
             # Two very wide layers in a row are cheaper with only the registers between them.
             if (
-                bottlenecks
+                self.breadth == _BREADTH
                 and layers
                 and min(layers[-1].width, layer.width) > max(8 * len(before) * self.cost, 100)
             ):
                 layers.append(self._idle(before))
             layers.append(layer)
+            self._release(settled)
             for batch in layer.batches:
                 self.left[batch.step] -= batch.stop - batch.start
                 if not self.left[batch.step]:
@@ -210,18 +226,26 @@ class _Scheduler:
         self.ready.remove(step)
         self.unfinished.remove(step)
         for k in self.wakes[step]:
+            source, reader = self.program.steps[step].block, self.program.steps[k].block
+            if source and reader and self.fragile(source, reader):
+                self.settling.append((step, k))
+            else:
+                self._release([(step, k)])
+
+    def _release(self, links: list[tuple[int, int]]) -> None:
+        for step, k in links:
             self.waits[k].discard(step)
             if not self.waits[k]:
                 bisect.insort(self.ready, k)
 
 
 def schedule(
-    program: Program, carry: Carry | None, width: float, breadth: float, bottlenecks: bool
+    program: Program, carry: Carry | None, width: float, shallow: bool, fragile: Fragile
 ) -> Schedule:
-    """`breadth` limits the registers and units that steps out of turn may add."""
+    """As `shallow` as the width allows, or else with few weights."""
     try:
-        return _Scheduler(program, carry, width, breadth).run(bottlenecks)
+        return _Scheduler(program, carry, width, math.inf if shallow else _BREADTH, fragile).run()
     except TooNarrowError:
         if width < 8:  # nothing ran out of turn
             raise
-        return _Scheduler(program, carry, width, 0).run(bottlenecks)
+        return _Scheduler(program, carry, width, 0, fragile).run()

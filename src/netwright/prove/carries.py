@@ -17,7 +17,7 @@ from netwright.expr.enclose import enclose
 from netwright.expr.graph import Expr
 from netwright.expr.rewrite import expand_branches
 from netwright.expr.taylor import UP, Model
-from netwright.prove.neurons import around
+from netwright.prove.neurons import around, real_slope
 
 
 def _largest(graph: tuple[Expr, ...], domain: Domain, floor: float) -> float:
@@ -48,8 +48,7 @@ class Expansion:
 
     @cached_property
     def matrix(self) -> Array:
-        a, b = self.a, self.b
-        full = np.array([[a.real + b.real, b.imag - a.imag], [a.imag + b.imag, a.real - b.real]])
+        full = real_slope(self.a, self.b)
         return full if self.activation.is_complex else full[:1, :1]
 
     @cached_property

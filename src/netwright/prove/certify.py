@@ -10,7 +10,7 @@ from netwright.certificate import Certificate, Witness
 from netwright.errors import InputError, OutOfReachError
 from netwright.network import Network
 from netwright.problem import Problem
-from netwright.prove import sample
+from netwright.prove import sample, suspects
 from netwright.prove.stages import prove_directly, prove_narrowing, prove_witness
 
 # A witness may come from a file, and a malformed one fails in the arithmetic of its arrays.
@@ -95,13 +95,13 @@ class Trial:
         ).issued_for(self.network, self.problem)
 
     def certify(self, tol: float) -> Certificate:
-        problem, suspects = self.problem, []
+        problem, hints = self.problem, []
         if problem.provable and self.worst.error + self.rounding <= tol:
             try:
                 self.proved, peaks = prove(
                     self.network, problem, self.witness, (tol - self.rounding) * (1 - 1e-9)
                 )
-                suspects.append(peaks)
+                hints.append(peaks)
                 self.reason = "no finite bound could be proved"
                 if self.proved < np.inf:
                     self.reason = f"the best bound that could be proved is {round_up(self.proved)}"
@@ -110,15 +110,15 @@ class Trial:
         elif problem.provable:
             self.reason = "it misses the tolerance"
         if self.proved + self.rounding <= tol and self.proved < np.inf:
-            self.worst = sample.include(self.worst, self.network, problem, suspects)
+            self.worst = sample.include(self.worst, self.network, problem, hints)
         elif self.worst.error <= tol:
-            self.sample(tol, suspects)
+            self.sample(tol, hints)
         return self.certificate(tol)
 
-    def sample(self, tol: float, suspects: list[Array]) -> None:
+    def sample(self, tol: float, hints: list[Array]) -> None:
         progress.report("sampling the error")
-        problem, points = self.problem, [self.worst.points, self.problem.details(), *suspects]
+        problem, points = self.problem, [self.worst.points, self.problem.details(), *hints]
         if problem.formulas and self.witness:
             with contextlib.suppress(*_MALFORMED):
-                points += sample.hunt(problem, self.witness.program, min(tol, problem.size))
+                points += suspects.in_target(problem, self.witness.program, min(tol, problem.size))
         self.worst = sample.measure(self.network, problem, points, True)

@@ -153,9 +153,9 @@ class _Checker:
         rows.slop += np.repeat([slack for _, slack in flat], self.parts)
         return rows
 
-    def _close(self, step: int) -> None:
+    def _close(self, step: int, needed: bool) -> None:
         """Put a finished block's outputs in place of its own symbols."""
-        item = self.open.pop(step)
+        item = self.open[step]
         facts, (outer, offset) = item.facts, real_layers(item.block)[1]
         radii, wide = np.append(facts.half, facts.radius), outer.astype(Wide)
         own = (self.names >= item.name) & (self.names < item.name + len(radii))
@@ -172,6 +172,9 @@ class _Checker:
         left, shift = np.abs(held) @ radii, share @ constant
         left[used] = np.abs(held[used] - share[used] @ relation) @ radii
         count, first = len(self.rows.slop), self.program.first
+        if not needed and np.any(left[:count] > 1e-4 * np.abs(self.rows.matrix) @ self.radii):
+            return  # half way through a two-layer carry, the rows are not yet sums of the outputs
+        del self.open[step]
         names = np.arange(first[step] * self.parts, first[step + 1] * self.parts)
         if not np.allclose(share[count:], np.eye(len(names)), rtol=0, atol=1e-6):
             slop = (
@@ -199,10 +202,10 @@ class _Checker:
         ]
         self.pinned = self.pinned[self.pinned != step]
 
-    def close_blocks(self) -> None:
+    def close_blocks(self, needed: bool) -> None:
         for step, item in list(self.open.items()):
             if item.seen >= len(item.block.bias):
-                self._close(step)
+                self._close(step, needed)
 
     def _drift(self, step: int, rows: Array, argument: Rows) -> Rows:
         """The inputs of the block's next units, less what they should be."""
@@ -257,13 +260,29 @@ class _Checker:
         self.rows.slop = (self.rows.slop + effect[:, dropped].sum(axis=1)) * UP
         self._keep_columns(~dropped)
 
+    def _units(self, item: _Open, units: Array, drift: Rows, moved: Array) -> Rows:
+        """Some units' values, but for their own symbols. Their inputs are off by `drift`."""
+        facts, own = item.facts, slice(units[0] * self.parts, (units[-1] + 1) * self.parts)
+        start = int(np.flatnonzero(self.names == item.name)[0])
+        matrix = np.zeros_like(drift.matrix)
+        matrix[:, start : start + len(facts.half)] = facts.linear[own]
+        # A drift that the units share cancels in their sum, as far as their slopes are constant.
+        follow = len(units) <= 64 and not self.activation.ramp
+        slope = (facts.wobble if follow else facts.lipschitz)[units]
+        slop = np.repeat(slope * moved + facts.jitter[units], self.parts) * UP
+        values = Rows(matrix, facts.centre[own].astype(Wide), slop)
+        if not follow:
+            return values
+        slopes = np.einsum("kij,kl->kilj", facts.slope[units], np.eye(len(units)))
+        change = drift.mapped(-slopes.reshape(len(slop), -1), 0 * slop, self.radii)
+        return values.minus(change, self.radii)
+
     def advance(self, roles: Array, weight: Array, bias: Array) -> None:
         """Through the activation, and then the next layer's weights."""
         parts, count = self.parts, len(roles) * self.parts
         steps = [int(step) for step in dict.fromkeys(roles[:, 0].tolist()) if step >= 0]
         places = {step: np.flatnonzero(np.repeat(roles[:, 0] == step, parts)) for step in steps}
-        if steps:
-            self.close_blocks()
+        self.close_blocks(bool(steps))
         for step in steps:
             if step not in self.open:
                 self._open(step, places[step])
@@ -279,12 +298,9 @@ class _Checker:
             if not np.all(moved <= facts.pad[units]):
                 raise OutOfReachError("a unit's input strays too far from its block's argument")
             own = item.seen * parts + np.arange(len(rows))
-            start = int(np.flatnonzero(self.names == item.name)[0])
-            outputs.matrix[rows, start : start + len(facts.half)] = facts.linear[own]
-            outputs.constant[rows] = facts.centre[own]
-            outputs.slop[rows] = (
-                np.repeat(facts.lipschitz[units] * moved + facts.jitter[units], parts) * UP
-            )
+            values = self._units(item, units, drift, moved)
+            outputs.matrix[rows], outputs.constant[rows] = values.matrix, values.constant
+            outputs.slop[rows] = values.slop
             names.append(item.name + len(facts.half) + own)
             radii.append(facts.radius[own])
             item.seen += len(units)
@@ -324,7 +340,7 @@ class _Checker:
         outputs.slop[rows] = (linear.slop + (radii + remainders).ravel()) * UP
 
     def finish(self) -> float:
-        self.close_blocks()
+        self.close_blocks(True)
         intended = self._intended(tuple(map(Form.of, self.program.outputs)))
         return (
             float(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,11 @@ def slope_norm(wirtinger: list[Array]) -> Array:
     return (np.hypot(*wirtinger[:2]) + np.hypot(*wirtinger[2:])) * UP
 
 
+def real_slope(a: Any, b: Any) -> Array:
+    """The matrix of u -> a u + b conj(u)."""
+    return np.array([[a.real + b.real, b.imag - a.imag], [a.imag + b.imag, a.real - b.real]])
+
+
 def around(activation: Activation, z: complex, radius: float) -> Domain:
     radius = radius * UP + 4 * EPS * abs(z)
     return Domain(
@@ -75,8 +81,8 @@ class Profile:
     """A block on its reach, in real coordinates. With u the arguments less `origin`, the units'
     values are centre + linear @ u + r, where |r| <= radius.
 
-    A change d <= pad in a unit's input moves it by at most lipschitz * d + jitter. The outputs
-    lie within `spread` of `middle`.
+    A change d <= pad in a unit's input moves it by at most lipschitz * |d| + jitter, and by
+    slope @ d to within wobble * |d| + jitter. The outputs lie within `spread` of `middle`.
     """
 
     origin: Array
@@ -87,6 +93,8 @@ class Profile:
     pad: Array
     lipschitz: Array
     jitter: Array
+    slope: Array
+    wobble: Array
     middle: Array
     spread: Array
 
@@ -136,6 +144,36 @@ def _output_ranges(block: Block, activation: Activation, first: Intervals) -> In
     )
 
 
+def _over_cells(values: Intervals, cells: int) -> Intervals:
+    return Intervals(
+        values.lo.reshape(-1, cells).min(axis=1), values.hi.reshape(-1, cells).max(axis=1)
+    )
+
+
+def _slopes(
+    block: Block, activation: Activation, inputs: Stack
+) -> tuple[Array, Array, Array, Array]:
+    """Each unit's lipschitz, jitter, slope and wobble, for inputs that these models cover."""
+    parts, count, cells = len(activation.graph), len(block.bias), inputs.rest.shape[1]
+    ranges = activate(activation.wirtinger, parts, inputs).flat().range
+    sizes = ranges.magnitude.reshape(count, 4, cells)
+    lipschitz, jitter = slope_norm(list(sizes.transpose(1, 0, 2))).max(axis=1), np.zeros(count)
+    middle, radius = (x.reshape(count, 4) for x in _over_cells(ranges, cells).ball())
+    wobble = slope_norm(list(radius.T)) + 4 * EPS * lipschitz
+    # A wide cell may overstate a slope beyond measure, where the activation's own is modest.
+    central = activation.slopes(block.bias + block.inner @ [r.center for r in block.reach.regions])
+    rough = ~(lipschitz < 30 * np.nanmax(np.append(np.abs(central).sum(axis=0), 1e-300)))
+    if rough.any() and not activation.ramp:
+        size = inputs.flat().range.magnitude.reshape(count, -1)[rough].max() * 1.5
+        steepest, excess = _modulus(activation, 16.0 ** np.ceil(np.log2(size) / 4))
+        better = rough & ~(lipschitz < steepest)
+        lipschitz[better], jitter[better] = steepest, excess
+    steady = wobble < 0.7 * lipschitz
+    a, b = np.where(steady[:, None], middle, 0.0).view(complex).T
+    slope = np.moveaxis(real_slope(a, b), -1, 0)[:, :parts, :parts]
+    return lipschitz, jitter, slope, np.where(steady, wobble, lipschitz)
+
+
 @lru_cache(maxsize=512)
 def profile(block: Block, activation: Activation) -> Profile:
     parts, reach, layers = len(activation.graph), block.reach, real_layers(block)
@@ -145,61 +183,19 @@ def profile(block: Block, activation: Activation) -> Profile:
         u = Stack.of(Model.coordinates(lo, hi, 1 if activation.ramp or reach.dimension > 4 else 3))
         inputs = u.affine(*layers[0])
         values = activate(activation.graph, parts, inputs)
-        linear = (
-            (values.coefficients[1 : 1 + len(origin)] / ((hi - lo).T / 2)[:, None]).mean(axis=2).T
-        )
-        bend = (
-            values.flat()
-            - u.affine(np.eye(len(origin)), -origin).affine(linear, 0 * layers[0][1]).flat()
-        ).range
-        centre, radius = Intervals(
-            bend.lo.reshape(-1, len(lo)).min(axis=1), bend.hi.reshape(-1, len(lo)).max(axis=1)
-        ).ball()
-        pad = 0.02 * (np.abs(layers[0][0]) @ half).reshape(-1, parts).max(axis=1) + 1e-6 * np.abs(
-            block.bias
-        )
-        padded = Stack(
-            inputs.basis, inputs.coefficients, (inputs.rest + np.repeat(pad, parts)[:, None]) * UP
-        )
-        slopes = (
-            activate(activation.wirtinger, parts, padded)
-            .flat()
-            .range.magnitude.reshape(-1, 4, len(lo))
-        )
-        lipschitz, jitter = (
-            slope_norm(list(slopes.transpose(1, 0, 2))).max(axis=1),
-            np.zeros(len(pad)),
-        )
-        # A wide cell may overstate a slope beyond measure, where the activation's own is modest.
-        central = slope_norm(
-            list(
-                np.abs(
-                    as_pairs(
-                        np.stack(
-                            activation.slopes(
-                                block.bias + block.inner @ [r.center for r in reach.regions]
-                            ),
-                            axis=1,
-                        )
-                        + 0j
-                    )
-                ).T
-            )
-        )
-        rough = ~(lipschitz < 30 * np.nanmax(np.append(central, 1e-300)))
-        if rough.any() and not activation.ramp:
-            size = padded.flat().range.magnitude.reshape(len(pad), -1)[rough].max() * 1.5
-            slope, excess = _modulus(activation, 16.0 ** np.ceil(np.log2(size) / 4))
-            better = rough & ~(lipschitz < slope)
-            lipschitz[better], jitter[better] = slope, excess
-        outputs = values.affine(*layers[1]).flat().range
-        first = Intervals(
-            outputs.lo.reshape(-1, len(lo)).min(axis=1), outputs.hi.reshape(-1, len(lo)).max(axis=1)
-        )
+        gradients = values.coefficients[1 : 1 + len(origin)] / ((hi - lo).T / 2)[:, None]
+        linear = gradients.mean(axis=2).T
+        tangent = u.affine(np.eye(len(origin)), -origin).affine(linear, 0 * layers[0][1])
+        centre, radius = _over_cells((values.flat() - tangent.flat()).range, len(lo)).ball()
+        swing = (np.abs(layers[0][0]) @ half).reshape(-1, parts).max(axis=1)
+        pad = 0.02 * swing + 1e-6 * np.abs(block.bias)
+        rest = (inputs.rest + np.repeat(pad, parts)[:, None]) * UP
+        slopes = _slopes(block, activation, Stack(inputs.basis, inputs.coefficients, rest))
+        first = _over_cells(values.affine(*layers[1]).flat().range, len(lo))
         middle, spread = _output_ranges(block, activation, first).ball()
-    if not np.isfinite(np.concatenate([radius, lipschitz, jitter, spread])).all():
+    if not np.isfinite(np.concatenate([radius, *slopes[:2], spread])).all():
         raise OutOfReachError("a unit's value or slope has no bound on its range")
-    return Profile(origin, half, linear, centre, radius, pad, lipschitz, jitter, middle, spread)
+    return Profile(origin, half, linear, centre, radius, pad, *slopes, middle, spread)
 
 
 def steepness(block: Block, activation: Activation, sharp: bool) -> tuple[float, float]:
@@ -233,14 +229,21 @@ def steepness(block: Block, activation: Activation, sharp: bool) -> tuple[float,
     chain = np.einsum(
         "okp,kqd->odkpq", outer.reshape(len(outer), -1, parts), inner.reshape(-1, parts, parts)
     )
-    chain = chain.reshape(len(outer) * parts, -1)
+    chain = chain.reshape(-1, parts**2, len(inner) * parts)
+    # From each output's Jacobian to its Wirtinger derivatives.
+    halves = np.array([[1, 0, 0, 1], [0, -1, 1, 0], [1, 0, 0, -1], [0, 1, 1, 0]]) / 2
+    chain = ((halves if parts == 2 else np.eye(4, 1)) @ chain).reshape(-1, chain.shape[2])
+
+    def norm(sizes: Array) -> Array:
+        each = slope_norm(list(sizes.reshape(len(block.offset), 4, -1).transpose(1, 0, 2)))
+        return np.linalg.norm(each, axis=0)
 
     def measure(lo: Array, hi: Array) -> tuple[Array, Array]:
         inputs = Stack.of(Model.coordinates(lo, hi, 4)).affine(inner, bias)
         entries = activate(activation.jacobian, parts, inputs).affine(chain, np.zeros(len(chain)))
         sizes = entries.flat().range.magnitude.reshape(len(chain), -1)
         seen = np.maximum(np.abs(entries.coefficients[0]) - entries.rest, 0)
-        return np.linalg.norm(sizes, axis=0), np.linalg.norm(seen, axis=0)
+        return norm(sizes), norm(seen)
 
-    fine = _over_reach(block, measure, lambda seen: 1.3 * seen) * UP + 8 * EPS * crude
+    fine = _over_reach(block, measure, lambda seen: 1.3 * seen) * UP + 32 * EPS * crude
     return (fine, 0.0) if fine < crude else (crude, jitter)

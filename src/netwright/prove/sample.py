@@ -5,15 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from netwright.arrays import Array, quiet
-from netwright.bound.search import features
-from netwright.domain import Domain, Interval, unit_samples
-from netwright.expr import algebra as al
-from netwright.expr.evaluate import evaluate
-from netwright.expr.graph import Expr
-from netwright.expr.rewrite import is_polynomial
+from netwright.domain import unit_samples
 from netwright.network import Network
 from netwright.problem import Problem
-from netwright.program import Program
 
 
 @dataclass(frozen=True)
@@ -102,39 +96,3 @@ def rounding(network: Network, worst: Array, typical: Array) -> float:
         sizes = np.linalg.norm(np.concatenate(changes).astype(complex), axis=1)
         floor = np.finfo(network.dtype).eps * np.linalg.norm(plain.astype(complex), axis=1).max()
     return float(np.nan_to_num(1.5 * sizes.max() + floor, nan=np.inf, posinf=np.inf))
-
-
-def _hit(e: Expr, domain: Domain, u: Array, g: Expr, tol: float) -> Array:
-    """Points at which `e` takes the values where `g` has fine detail."""
-
-    def value(rows: Array) -> Array:
-        return evaluate([e], list(domain.at(rows).T))[:, 0].real
-
-    u = u[np.argsort(value(u))]
-    known = value(u)
-    if not known[0] < known[-1]:
-        return domain.at(u[:1])
-    graph = al.realify((g,), (True,), not g.real)
-    wanted = features(graph, Domain((Interval(known[0], known[-1]),)), tol)[:, 0]
-    above = np.clip(np.searchsorted(known, wanted), 1, len(u) - 1)
-    lo, hi = u[above - 1], u[above]
-    for _ in range(45):
-        middle = (lo + hi) / 2
-        low = (value(middle) < wanted)[:, None]
-        lo, hi = np.where(low, middle, lo), np.where(low, hi, middle)
-    return domain.at(lo)
-
-
-def hunt(problem: Problem, program: Program, tol: float) -> list[Array]:
-    """Points on the narrow features of each one-variable node, which samples would miss."""
-    domain, found = problem.domain, []
-    u = unit_samples(4000, domain.dimension, 7)
-    meaning = dict(enumerate(domain.variables.values()))
-    for stage in program.stages:
-        operands = [meaning[s] for s in stage.operands]
-        meaning |= zip(stage.results, al.substitute(stage.local, operands), strict=True)
-        if len(operands) == 1 and operands[0].real:
-            found += [
-                _hit(operands[0], domain, u, g, tol) for g in stage.local if not is_polynomial(g)
-            ]
-    return found

@@ -261,7 +261,17 @@ def stage_error(
         _nodes(program, activation, stage, stray),
         program.steps[stage.stop - 1].arguments[0],
     )
-    is_complex = activation.is_complex
+    is_complex, local, passed = activation.is_complex, stage.local, 0.0
+    factors = [al.variable(k, region.real) for k, region in enumerate(regions)]
+    is_product = len(factors) == 2 and local == (al.multiply(*factors),)
+    if is_complex and is_product and {node.meaning for node in nodes} == {"square"}:
+        # The stage multiplies any two complex numbers, so apply it to the network's own values.
+        sizes = [(abs(r.center) + r.radius) * UP for r in regions]
+        passed = (sizes[0] * errors[1] + (sizes[1] + errors[1]) * errors[0]) * UP
+        regions = [
+            Disc((r.radius + e) * UP, r.center) for r, e in zip(regions, errors, strict=True)
+        ]
+        local, errors = (al.multiply(al.variable(0, False), al.variable(1, False)),), [0.0, 0.0]
     if not is_complex:  # on the reals, wider cells cover the operands' errors with no noise
         sides = [
             Intervals.rounded(np.array(r.box()[0]) - e, np.array(r.box()[1]) + e)
@@ -269,7 +279,7 @@ def stage_error(
         ]
         regions = [Interval(side.lo[0], side.hi[0]) for side in sides]
     domain = Domain(tuple(regions))
-    target = al.realify(stage.local, domain.real, is_complex)
+    target = al.realify(local, domain.real, is_complex)
     simple = len(nodes) <= 4 and domain.dimension > 1
     order = 2 if simple else 7 if domain.dimension == 1 else 5
 
@@ -296,12 +306,16 @@ def stage_error(
     whole = simple and not all(domain.real)  # the discs themselves, not the boxes that tile them
     budget = 0 if simple else WORK / (30 * basis(domain.dimension, order).degrees.size * len(nodes))
     cells = grid(domain, 0 if whole else 7 + simple)
-    return supremum(
-        measure,
-        domain,
-        cells,
-        lambda seen: 1.2 * seen,
-        budget=min(budget, 20_000),
-        batch=1024,
-        rounds=12,
-    ).upper
+    return (
+        passed
+        + supremum(
+            measure,
+            domain,
+            cells,
+            lambda seen: 1.2 * seen,
+            budget=min(budget, 20_000),
+            batch=1024,
+            rounds=12,
+        ).upper
+        * UP
+    )
