@@ -130,9 +130,9 @@ class Network:
     def digest(self) -> str:
         total = hashlib.sha256(self.activation.formula.encode())
         for weight, bias in self.layers:
-            total.update(
-                f"{weight.shape}{weight.dtype}".encode() + weight.tobytes() + bias.tobytes()
-            )
+            total.update(f"{weight.shape}{weight.dtype}".encode())
+            for array in (weight, bias):
+                total.update((array + 0).tobytes())  # adding 0 clears the sign of a zero
         return total.hexdigest()
 
     def rows(self, points: Any) -> tuple[Array, tuple[int, ...]]:

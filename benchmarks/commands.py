@@ -1,0 +1,55 @@
+"""Whole commands. A cold run starts with no compiled loops on disk."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import row, table
+
+NETWRIGHT = [str(Path(sys.executable).with_name("netwright"))]
+COMMANDS = [
+    "--help",
+    "compile z*exp(-abs(z)^2) --domain z=disc(1) --activation cardioid --tol 1e-6 --max-width 5 "
+    "--out bump.npz",
+    "compile gelu(x) --domain x=-8:8 --tol 1e-4 --out gelu.onnx",
+    "compile x*exp(-y/x) --domain x=1:5 --domain y=0:3 --tol 1e-6",
+    "analyze siglog",
+    "verify bump.npz",
+    "fit 10000.csv --units 10",
+    "fit 1000000.csv --units 10",
+    "narrow gelu.onnx --tol 1e-9",
+    "explain gelu.onnx",
+    "run gelu.onnx 10000.csv --out y.csv",
+    "run gelu.onnx 1000000.csv --out y.csv",
+    "export bump.npz bump.onnx",
+]
+
+
+def _run(command, folder, cache):
+    """Seconds and peak megabytes."""
+    start, settings = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": str(folder / cache)}
+    process = subprocess.Popen(command, cwd=folder, env=settings, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - start, round(usage.ru_maxrss / 1024)
+
+
+def main():
+    table("Commands", "command", "cold seconds", "warm seconds", "MB")
+    commands = {f"netwright {line}": NETWRIGHT + line.split() for line in COMMANDS}
+    for name in ("numpy", "torch"):
+        commands[f'python -c "import {name}"'] = [sys.executable, "-c", f"import {name}"]
+    with tempfile.TemporaryDirectory() as path:
+        folder, rng = Path(path), np.random.default_rng(0)
+        for count in (10_000, 1_000_000):
+            x = rng.random(count)
+            samples = np.column_stack([x, np.sin(9 * x) + 0.03 * rng.standard_normal(count)])
+            np.savetxt(folder / f"{count}.csv", samples, "%.8f", ",", header="x,y", comments="")
+        for k, (name, command) in enumerate(commands.items()):
+            cold, *warm = (_run(command, folder, f"cache{k}") for _ in range(4))
+            row(f"`{name}`", cold[0], *min(warm))

@@ -1,0 +1,143 @@
+"""What people do today: train in PyTorch, and run in NumPy, PyTorch or ONNX Runtime."""
+
+import contextlib
+import functools
+import itertools
+import math
+import time
+
+import numpy as np
+import onnxruntime
+import torch
+
+from tests import oracle
+
+torch.set_num_threads(1)
+F = torch.nn.functional
+TORCH = {name: getattr(torch, name) for name in ["abs", "conj", "cos", "exp", "sin", "tanh"]}
+TORCH |= {name: getattr(F, name) for name in ["gelu", "relu", "sigmoid", "silu", "softplus"]}
+TORCH |= {"re": torch.real, "im": torch.imag, "arg": torch.angle, "min": torch.minimum}
+TORCH |= {"where": torch.where, "sqrt": math.sqrt, "pi": math.pi, "I": 1j}
+
+
+def _split(function):
+    return lambda z: torch.view_as_complex(function(torch.view_as_real(z)))
+
+
+# Where PyTorch has a quicker or safer way than the textbook formula.
+NATIVE = {
+    "modrelu": lambda z: F.relu(z.abs() - 1) * z.sgn(),
+    "cardioid": lambda z: 0.5 * (1 + z.sgn().real) * z,
+    "crelu": _split(F.relu),
+    "split_tanh": _split(torch.tanh),
+    "split_sigmoid": _split(torch.sigmoid),
+    "polar_tanh": lambda z: z.abs().tanh() * z.sgn(),
+    "abs": lambda z: z.abs() + 0j,
+    "leaky_relu": F.leaky_relu,
+    "elu": F.elu,
+}
+
+
+def _function(name, names):
+    formula = oracle.CATALOGUE[name]
+    return eval(f"lambda {'z' if 'z' in formula else 'x'}: {formula}", dict(names))
+
+
+def torch_activation(name):
+    return NATIVE.get(name) or _function(name, TORCH)
+
+
+def forward(layers, activation, linear, values):
+    for layer in layers[:-1]:
+        values = activation(linear(values, *layer))
+    return linear(values, *layers[-1])
+
+
+def on_numpy(network, name):
+    def run(points):
+        with np.errstate(all="ignore"):
+            return forward(layers, activation, lambda x, w, b: x @ w + b, points)
+
+    layers = [(np.ascontiguousarray(weight.T), bias) for weight, bias in network.layers]
+    activation = _function(name, oracle.NUMPY)
+    return run
+
+
+def on_torch(network, name):
+    @torch.inference_mode()
+    def run(points):
+        return forward(layers, activation, F.linear, torch.from_numpy(points))
+
+    layers = [tuple(map(torch.tensor, layer)) for layer in network.layers]
+    activation = torch_activation(name)
+    return run
+
+
+def on_onnx_runtime(model):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    runtime = onnxruntime.InferenceSession(model, options)
+    return lambda points: runtime.run(None, {"input": points.view(points.real.dtype)})[0]
+
+
+def in_chunks(run, points, size=1000):
+    return [run(points[k : k + size]) for k in range(0, len(points), size)]
+
+
+def _optimise(parameters, loss, seconds):
+    """Adam for 40% of the time, then L-BFGS."""
+    start, adam = time.perf_counter(), torch.optim.Adam(parameters)
+    generator = torch.Generator().manual_seed(0)
+    while (spent := (time.perf_counter() - start) / (0.4 * seconds)) < 1:
+        adam.param_groups[0]["lr"] = 1e-2 * 0.02**spent
+        adam.zero_grad()
+        loss(torch.randint(4096, (256,), generator=generator)).backward()
+        adam.step()
+    lbfgs = torch.optim.LBFGS(
+        parameters, max_iter=5, tolerance_grad=0, tolerance_change=0, line_search_fn="strong_wolfe"
+    )
+
+    def closure():
+        lbfgs.zero_grad()
+        value = loss(slice(None)) * 1e4  # L-BFGS drops curvature pairs below an absolute 1e-10
+        value.backward()
+        return value
+
+    while time.perf_counter() - start < seconds:
+        with contextlib.suppress(IndexError):  # its line search fails on a NaN
+            lbfgs.step(closure)
+
+
+def train(target, domain, activation, hidden, seconds):
+    """The largest error, at fresh points, of a network trained on 4,096 scaled samples."""
+    points = oracle.draw(domain, 4096 + 20_000, seed=5)
+    values = oracle.target_values(target, domain, points)
+    usable = np.isfinite(values).all(axis=1)
+    points, values = points[usable], values[usable]
+    size = np.abs(values - values.mean(axis=0)).max()
+    x = torch.tensor((points - points.mean(axis=0)) / points.std(axis=0))
+    y = torch.tensor((values - values.mean(axis=0)) / size)
+    torch.manual_seed(0)
+    layers = [
+        (torch.randn(b, a, dtype=x.dtype) * (2 / a) ** 0.5, torch.randn(b, dtype=x.dtype) * 0.5)
+        for a, b in itertools.pairwise([x.shape[1], *hidden, y.shape[1]])
+    ]
+    layers[-1][0].mul_(0.1)
+    parameters = [tensor.requires_grad_() for layer in layers for tensor in layer]
+    network = functools.partial(forward, layers, torch_activation(activation), F.linear)
+    _optimise(
+        parameters,
+        lambda rows: (network(x[:4096][rows]) - y[:4096][rows]).abs().square().mean(),
+        seconds,
+    )
+    with torch.no_grad():
+        misses = (network(x[4096:]) - y[4096:]).abs().nan_to_num(math.inf)
+    return float(misses.max()) * size
+
+
+SHAPES = [(16,) * 4, (64, 64)]  # narrow, and wide
+
+
+def train_best(target, domain, activation, seconds):
+    """The better of the shapes, each given the whole time: its error and its units."""
+    return min((train(target, domain, activation, s, seconds), sum(s)) for s in SHAPES)
