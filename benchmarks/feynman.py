@@ -16,8 +16,8 @@ def _compile(formula, domain, tol):
 def _growth():
     table("Growth with the formula", "terms", "seconds", "MB", "units", "certificate")
     for count in (3, 30, 300):
-        formula = "+".join(f"sin({k + 1}/{count}*x+y)*exp(-{k}/{count}*y)" for k in range(count))
-        domain = {"x": (0, 2), "y": (0, 1)}
+        formula = "+".join(f"sin(v{k}*v{k + 1}+{k})" for k in range(count))
+        domain = {f"v{k}": (0, 1) for k in range(count + 1)}
         (seconds, _, (units, claim)), memory = apart(_compile, formula, domain, 1e-5 * count)
         row(count, seconds, round(memory), units, claim.kind)
 

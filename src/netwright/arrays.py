@@ -20,6 +20,10 @@ def quiet() -> np.errstate:
     return np.errstate(all="ignore")
 
 
+def finite(values: Array, otherwise: float) -> Array:
+    return np.where(np.isfinite(values), values, otherwise)
+
+
 def round_up(value: float, digits: int = 3) -> str:
     """A bound as text, never below the bound itself."""
     return f"{float(Context(digits, ROUND_CEILING).create_decimal(repr(float(value)))):.{digits}g}"

@@ -117,10 +117,9 @@ class Compiled:
     def __call__(self, points: Any) -> Any:
         domain = self.problem.domain
         rows, shape = self.network.rows(self.delayed(points))
-        coarse = rows.dtype.kind in "fc" and np.finfo(rows.dtype).eps > 1e-10
-        slack = 2 * float(np.finfo(np.float32 if coarse else self.network.dtype).eps)
-        inside = domain.contains(rows, max(slack, 2e-15))
-        if not inside.all():
+        single = rows.dtype.char in "efF" or self.network.dtype.char in "fF"
+        inside = domain.contains(rows, 2.0**-22 if single else 2e-15)  # a few roundings
+        if np.count_nonzero(inside) < len(rows):
             row = int(inside.argmin())
             raise InputError(
                 f"Point {row} ({domain.show(rows[row])}) is outside the domain {domain}, where the "
@@ -162,11 +161,10 @@ class Compiled:
         """The largest change of the output when each weight moves by a millionth of itself."""
         engine, rng = self.network.engine, np.random.default_rng(0)
         points = np.ascontiguousarray(self.problem.domain.sample(256, 0), self.network.dtype)
-        noisy = engine.weights * (1 + _NOISE * rng.standard_normal((3, engine.weights.size)))
+        weights = engine.packed.weights
+        noisy = weights * (1 + _NOISE * rng.standard_normal((3, weights.size)))
         with np.errstate(all="ignore"):
-            changes = [
-                engine(points, w.astype(engine.weights.dtype)) - engine(points) for w in noisy
-            ]
+            changes = [engine(points, w.astype(weights.dtype)) - engine(points) for w in noisy]
             return float(
                 np.nan_to_num(np.linalg.norm(changes, axis=2), nan=np.inf, posinf=np.inf).max()
             )

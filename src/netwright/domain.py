@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.arrays import EPS, Array, show_number
+from netwright.arrays import EPS, Array, jit, show_number
 from netwright.errors import InputError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate_accurately
@@ -218,6 +218,22 @@ def as_region(value: Any) -> Region:
     return value
 
 
+@jit
+def _contains(points: Array, edges: Array, slack: float) -> Array:
+    inside = np.ones(len(points), np.bool_)
+    for k in range(len(edges)):
+        left, right, bottom, top, cx, cy, inner, outer, size = edges[k]
+        room = slack * size
+        above = room if top > bottom else 0.0
+        least, most = (max(inner - room, 0) / size) ** 2, ((outer + room) / size) ** 2
+        for row in range(len(points)):
+            x, y = points[row, k].real, points[row, k].imag
+            square = ((x - cx) / size) ** 2 + ((y - cy) / size) ** 2
+            boxed = (left - room <= x) & (x <= right + room) & (bottom - above <= y)
+            inside[row] &= boxed & (y <= top + above) & (least <= square) & (square <= most)
+    return inside
+
+
 @dataclass(frozen=True)
 class Domain:
     """A product of regions. A point is a row of values; its coordinates are the real parts
@@ -296,12 +312,32 @@ class Domain:
             result &= region.gap(lo[:, c], hi[:, c]) <= slack * (abs(region.center) + region.radius)
         return result
 
+    @cached_property
+    def _edges(self) -> Array:
+        """For each variable: its box, its centre, the least and most distance, and its size."""
+        rows = []
+        for r in self.regions:
+            (lo, hi), rim = (complex(*end) for end in r.box()), (0.0, np.inf)
+            rim = (r.inner, r.radius) if isinstance(r, Round) else rim
+            z = complex(r.center)
+            rows.append(
+                [
+                    lo.real,
+                    hi.real,
+                    lo.imag,
+                    hi.imag,
+                    z.real,
+                    z.imag,
+                    *rim,
+                    abs(z) + r.radius + 1e-300,
+                ]
+            )
+        return np.array(rows)
+
     def contains(self, points: Array, slack: float = 0.0) -> Array:
-        coordinates = self.coordinates(points)
-        inside = self.meets(coordinates, coordinates, slack)
-        if np.iscomplexobj(points):
-            inside &= np.all(points[:, np.array(self.real)].imag == 0, axis=1)
-        return inside
+        """Whether each point is in the domain, grown as for `meets`."""
+        kind = complex if points.dtype.kind == "c" else float
+        return _contains(np.ascontiguousarray(points, kind), self._edges, slack)
 
     def show(self, point: Array) -> str:
         return ", ".join(f"{n} = {show_number(v)}" for n, v in zip(self.names, point, strict=True))

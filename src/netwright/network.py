@@ -153,6 +153,12 @@ class Network:
         return array.reshape(-1, self.inputs), shape
 
     def __call__(self, points: Any) -> Any:
+        if (
+            type(points) is np.ndarray
+            and points.shape[1:] == (self.inputs,)
+            and points.dtype == self.dtype
+        ):
+            return self.engine(np.ascontiguousarray(points))  # for one point, the rest would show
         rows, shape = self.rows(points)
         return self.engine(np.ascontiguousarray(rows, self.dtype)).reshape(shape)[()]
 

@@ -15,7 +15,7 @@ from netwright.activation.points import bends, round_points
 from netwright.approximate.kit import Kit
 from netwright.approximate.ramps import Polyline, ramp_block
 from netwright.approximate.ridge import as_block, fit_ridge
-from netwright.arrays import Array, quiet
+from netwright.arrays import Array, finite, quiet
 from netwright.domain import Disc, Domain, Interval
 from netwright.errors import OutOfReachError
 from netwright.program import Block, Builder, Form, quadratic
@@ -26,6 +26,9 @@ _COMPLEX_SHAPES = sorted(
     [(n, 1) for n in (1, 2, 3, 4, 5, 6, 8)]
     + [(n, r) for n in (3, 4, 5, 6, 7, 8, 10, 12) for r in (2, 3, 4)],
     key=math.prod,
+)
+_STEPS = 2.0 ** -np.concatenate(
+    [[-2, -1, 0], np.arange(1, 4, 0.5), [4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 32, 44]]
 )
 _MOST_SERIAL = 20_000
 _REAL_SHAPES = [(1, 1), (2, 1), (1, 3), (2, 2), (1, 5), (2, 3), (2, 4), (2, 5), (2, 6)]
@@ -64,7 +67,7 @@ def fit_stencil(kit: Kit, meaning: str, base: Array, inner: Array) -> tuple[Arra
     target = quadratic(meaning, u)[0]
     with quiet():
         p = base[:, None] + u[:, None, None] * inner
-        values = np.nan_to_num(kit(p), nan=1e50, posinf=1e50, neginf=-1e50)
+        values = finite(kit(p), 1e50)
         noise = kit.noise(p, values)
         mean = values.mean(axis=0)
         columns = np.moveaxis(values - mean, 0, 1)
@@ -93,16 +96,17 @@ def _bases(kit: Kit, meaning: str) -> Array:
 
 @lru_cache(maxsize=4096)
 def _ring_block(kit: Kit, meaning: str, shape: Shape) -> tuple[Block, float]:
-    steps = 2.0 ** -np.array(
-        [-2, -1, 0, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 32, 44]
-    )
-    bases = _bases(kit, meaning)
-    inner = np.outer(np.tile(steps, len(bases)), stencil(shape, kit.is_complex))
-    base = np.repeat(bases, len(steps))
-    outer, offset, error = fit_stencil(kit, meaning, base, inner)
+    """The error falls and then rises with the step, so a coarse look finds its valley."""
+    bases, ring = _bases(kit, meaning), stencil(shape, kit.is_complex)
+    coarse = np.arange(1, len(_STEPS), 3)
+    inner = np.outer(np.tile(_STEPS[coarse], len(bases)), ring)
+    errors = fit_stencil(kit, meaning, np.repeat(bases, len(coarse)), inner)[2]
+    row, column = divmod(int(errors.argmin()), len(coarse))
+    inner = np.outer(_STEPS[max(coarse[column] - 2, 0) : coarse[column] + 3], ring)
+    outer, offset, error = fit_stencil(kit, meaning, np.full(len(inner), bases[row]), inner)
     k = int(np.argmax(error <= 1.2 * error.min()))
     reach, u = _reach(kit.is_complex)
-    layers = inner[k][:, None], np.full(inner.shape[1], base[k]), outer[k][None], offset[k : k + 1]
+    layers = inner[k][:, None], np.full(len(ring), bases[row]), outer[k][None], offset[k : k + 1]
     return kit.block(layers, reach, quadratic(meaning, u)[0][:, None], meaning), float(error[k])
 
 
@@ -117,14 +121,19 @@ def _ridge_block(kit: Kit, meaning: str, tol: float) -> tuple[Block, float]:
 
 def standard_block(kit: Kit, meaning: str, tol: float, most: int = 99) -> tuple[Block, float]:
     """The smallest block of at most `most` units within `tol`, or else the best; and its error."""
-    found = []
+    found: list[tuple[Block, float]] = []
     for shape in _COMPLEX_SHAPES if kit.is_complex else _REAL_SHAPES:
-        if math.prod(shape) <= most:
-            found.append(_ring_block(kit, meaning, shape))
-            if found[-1][1] <= tol:
-                return found[-1]
-    least = min(error for _, error in found)
-    return next(pair for pair in found if pair[1] <= 2 * least)
+        if math.prod(shape) > most:
+            break
+        found.append(_ring_block(kit, meaning, shape))
+        if found[-1][1] <= tol:
+            return found[-1]
+        least = min(error for _, error in found)
+        best = next(pair for pair in found if pair[1] <= 2 * least)
+        stalled = math.prod(shape) > 2 * len(best[0].bias) + 4 and least < 1e-2
+        if stalled and kit.drift > 100 * kit.eps:
+            break  # only the carries' noise is left, and more units would need more carries
+    return best
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netwright.activation.catalogue import Activation
-from netwright.arrays import EPS, Array
+from netwright.arrays import EPS, Array, finite
 from netwright.domain import Disc, Domain, Interval, Rectangle, Region, Round
 from netwright.expr.evaluate import cancellation
 from netwright.program import Block
@@ -29,7 +29,7 @@ class Kit:
         return self.activation(p).conj() if self.conjugate else self.activation(p)
 
     def slopes(self, p: Array) -> tuple[Array, Array]:
-        a, b = (np.nan_to_num(s, posinf=0, neginf=0) for s in self.activation.slopes(p))
+        a, b = (finite(s, 0) for s in self.activation.slopes(p))
         return (b.conj(), a.conj()) if self.conjugate else (a, b)
 
     def noise(self, p: Array, values: Array) -> Array:
@@ -37,9 +37,10 @@ class Kit:
 
         Fits weigh it against accuracy, which keeps their coefficients no larger than needed.
         """
+        p, values = p[:48], values[:48]
         moved, swing = (np.abs(x - x[0]).max(axis=0) for x in (p, values))
         size = np.abs(values).max(axis=0) + np.abs(p).max(axis=0) * swing / (moved + 1e-300)
-        parts = [p[:4].real, p[:4].imag]
+        parts = [p[:2].real, p[:2].imag]
         size = np.maximum(size, cancellation(self.activation.graph, parts).max(axis=0))
         return (self.eps + _CHECKER) * size + self.drift * swing + 1e-300
 

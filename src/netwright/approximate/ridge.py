@@ -14,7 +14,7 @@ import numpy as np
 from netwright import progress
 from netwright.activation.points import bends, corners
 from netwright.approximate.kit import Kit
-from netwright.arrays import Array, as_pairs, quiet
+from netwright.arrays import Array, as_pairs, finite, quiet
 from netwright.domain import Domain
 from netwright.program import Block
 
@@ -48,11 +48,12 @@ class LeastSquares:
 
     def columns(self, weights: Array) -> tuple[Array, Array]:
         p = self.x @ weights.T
-        values = np.nan_to_num(self.kit(p), nan=1e100, posinf=1e100, neginf=-1e100)
+        values = finite(self.kit(p), 1e100)
         self.work += 150.0 * self.flops * p.size
-        noise = self.kit.noise(p[:64], values[:64]) / 2
+        noise = self.kit.noise(p, values) / 2
         # A unit that is silent at these samples may speak elsewhere, so it too pays for its weight.
-        floor = 1e-3 * np.median(noise[noise > 1e-299]) if np.any(noise > 1e-299) else 1e-16
+        alive = np.sort(noise[noise > 1e-299])
+        floor = 1e-3 * alive[len(alive) // 2] if len(alive) else 1e-16
         return values * self.scale, np.maximum(noise, floor)
 
     def solve(self, weights: Array) -> Solution:

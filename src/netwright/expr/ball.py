@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -65,17 +66,22 @@ def evaluate_balls(roots: Sequence[Expr], point: Sequence[Any], bits: int = 256)
         return interpret(roots, _ARB, [x if isinstance(x, arb) else exactly(x) for x in point])
 
 
+@lru_cache(maxsize=100_000)
+def _at(op: str, exponent: tuple[int, int], x: float) -> complex:
+    """The value and its radius, packed as one number. Neighbouring cells share many points."""
+    if op == "power":
+        ball = _ARB.power(arb(x), Fraction(*exponent))
+    else:
+        ball = (_COMPOSED.get(op) or getattr(arb, op))(arb(x))
+    return complex(float(ball), float(ball.rad()))
+
+
 def enclose(op: str, x: Array, exponent: Fraction = Fraction(1)) -> tuple[Array, Array]:
     """Lower and upper bounds on a function at finite floats. NaN stands for no bound."""
     distinct, inverse = np.unique(x, return_inverse=True)
     with precision(80):
-        if op == "power":
-            balls = [_ARB.power(arb(v), exponent) for v in distinct.tolist()]
-        else:
-            function = _COMPOSED.get(op) or getattr(arb, op)
-            balls = [function(arb(v)) for v in distinct.tolist()]
-        middle = np.array([float(ball) for ball in balls])
-        radius = np.array([float(ball.rad()) for ball in balls])
+        balls = map(partial(_at, op, exponent.as_integer_ratio()), distinct.tolist())
+        middle, radius = np.fromiter(balls, complex).view(float).reshape(-1, 2).T
     radius = 2 * radius + 2 * EPS * np.abs(middle) + TINY
     overflow = np.isinf(middle)
     lower = np.where(overflow, np.minimum(middle, 1e300), middle - radius)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.arrays import EPS, Array, quiet
+from netwright.arrays import EPS, Array, finite, quiet
 from netwright.expr.ball import evaluate_balls
 from netwright.expr.graph import Expr
 from netwright.expr.ops import OPS, Backend, interpret
@@ -70,7 +70,7 @@ def cancellation(roots: Sequence[Expr], inputs: Sequence[Any]) -> Array:
     """About the size of the terms that cancel in the roots: their rounding is EPS times this."""
     with quiet():
         change = evaluate(roots, inputs, _Shaken(1e-9)) - evaluate(roots, inputs)
-        return np.nan_to_num(np.abs(change).max(axis=-1) / 3e-9, posinf=0)
+        return finite(np.abs(change).max(axis=-1) / 3e-9, 0)
 
 
 def constant(e: Expr) -> complex:

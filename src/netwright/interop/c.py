@@ -141,17 +141,17 @@ def _domain_tests(domain: Domain, parts: int, eps: float) -> list[str]:
 
 def source(network: Network, compiled: Compiled | None, stem: str) -> str:
     name = re.sub(r"^(?![A-Za-z])", "net_", re.sub(r"\W", "_", stem, flags=re.ASCII))
-    engine, parts = network.engine, len(network.activation.graph)
-    writer, (hidden, slots, rows) = _Writer(engine.weights.dtype == np.float32), engine.counts
+    packed, parts = network.engine.packed, len(network.activation.graph)
+    writer, (hidden, slots, rows) = _Writer(packed.weights.dtype == np.float32), packed.counts
     values = [writer.define(f"v[{k}]") for k in range(parts)]
     results = apply_graph(network.activation.graph, writer, values, lambda op: bool(OPS[op].c))
     lines = [*writer.lines, *(f"v[{k}] = {value.name};" for k, value in enumerate(results))]
     indices = {
-        "starts": engine.starts,
-        "sources": engine.sources * parts,
-        "slots": engine.slots * parts,
+        "starts": packed.starts,
+        "sources": packed.sources * parts,
+        "slots": packed.slots * parts,
     }
-    tables = [_table(writer.real, f"{name}_weights", map(writer.literal, engine.weights.tolist()))]
+    tables = [_table(writer.real, f"{name}_weights", map(writer.literal, packed.weights.tolist()))]
     tables += [
         _table(
             "short" if a.max(initial=0) < 2**15 else "long", f"{name}_{key}", map(str, a.tolist())
@@ -166,13 +166,13 @@ def source(network: Network, compiled: Compiled | None, stem: str) -> str:
         real=writer.real,
         inputs=network.inputs * parts,
         outputs=network.outputs * parts,
-        stack=slots * parts * engine.weights.itemsize,
+        stack=slots * parts * packed.weights.itemsize,
         tables="\n".join(tables),
         activation=textwrap.indent("\n".join(lines), "    "),
         slots=slots * parts,
         rows=rows,
         hidden=hidden,
-        count=len(engine.sources),
+        count=len(packed.sources),
         parts=parts,
         bias=", ".join(f"bias[{k}]" for k in range(parts)),
         accumulate=_REAL_SUM if parts == 1 else _COMPLEX_SUM,

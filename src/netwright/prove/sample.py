@@ -85,12 +85,12 @@ def rounding(network: Network, worst: Array, typical: Array) -> float:
     plain = engine(x)
 
     def nudged(values: Array) -> Array:
-        real = values.view(engine.weights.dtype)
+        real = values.view(engine.packed.weights.dtype)
         toward = rng.choice(np.array([-np.inf, np.inf], real.dtype), real.shape)
         return np.where(real == 0, real, np.nextafter(real, toward)).view(values.dtype)
 
     with quiet():
-        changes = [engine(nudged(x), nudged(engine.weights)) - plain for _ in range(8)]
+        changes = [engine(nudged(x), nudged(engine.packed.weights)) - plain for _ in range(8)]
         few = max(16, min(len(x), 400_000 // (network.units + 1)))
         changes.append(2 * (_by_numpy(network, x[:few]) - plain[:few]))
         sizes = np.linalg.norm(np.concatenate(changes).astype(complex), axis=1)

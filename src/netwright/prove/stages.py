@@ -99,6 +99,7 @@ def _block_error(
         target,
         domain,
         limit=limit if limit > 0 else np.inf,
+        slack=0.5 if 0 < limit < np.inf and domain.dimension > 1 else 0.08,  # the limit still holds
     )
     if slope * incoming > 0.03 * found.upper:
         slope, jitter = steepness(block, activation, True)

@@ -2,70 +2,106 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 
-from netwright.arrays import Array, as_pairs
+from netwright.arrays import Array
 from netwright.expr.graph import Expr
 
 _BLOCK_BYTES = 256  # a neuron's values in one block: eight AVX2 registers, enough to hide latency
+_GROUP = 8  # units in one vector, when there is only one point
 _TASK_WORK = 2**24  # weights times points in a task: a few milliseconds, so Ctrl-C is prompt
+
+Prepared = tuple[Callable[..., None], Array, Array]  # a kernel, its weights and its links
+
+
+class Packed:
+    """Layers as rows of `group` units each. Layers alternate between two banks of slots.
+
+    Row j reads the units in `sources` from starts[j] to starts[j + 1], and writes to slots[j].
+    `weights` holds those entries and then the biases, each as real parts and imaginary parts.
+    """
+
+    def __init__(self, layers: Sequence[tuple[Array, Array]], group: int) -> None:
+        self.group, self.inputs, self.outputs = group, layers[0][0].shape[1], len(layers[-1][1])
+        sizes = [-(-size // group) for size in (self.inputs, *(len(b) for _, b in layers))]
+        banks = 0, max(sizes[0::2])
+        values, biases, rows, sources, slots, count = [], [], [], [], [], 0
+        for k, (weight, bias) in enumerate(layers):
+            both = np.zeros((sizes[k + 1] * group, weight.shape[1] + 1), weight.dtype)
+            both[: len(bias), :-1], both[: len(bias), -1] = weight, bias
+            both = both.reshape(sizes[k + 1], group, -1)
+            row, column = both[..., :-1].any(axis=1).nonzero()
+            values.append(both[row, :, column])
+            biases.append(both[..., -1].copy())
+            rows.append(row + count)
+            sources.append(column + banks[k % 2] * group)
+            slots.append(np.arange(sizes[k + 1]) + banks[1 - k % 2])
+            count += sizes[k + 1]
+        entries = np.concatenate([*values, *biases])
+        parts = [entries.real, entries.imag] if np.iscomplexobj(entries) else [entries]
+        self.weights = np.stack(parts, axis=1).ravel()
+        self.starts = np.searchsorted(np.concatenate(rows), np.arange(count + 1))
+        self.sources, self.slots = np.concatenate(sources), np.concatenate([*slots, [0]])
+        self.counts = [count - sizes[-1], banks[1] + max(sizes[1::2]), count]  # hidden, slots, rows
+
+    def prepare(self, graph: tuple[Expr, ...], lanes: int) -> Prepared:
+        """The links are the counts; the places of the inputs and outputs; each row's start and
+        place; and each source's place. A place is an offset into the kernel's memory."""
+        from netwright.runtime.kernel import kernel
+
+        def place(units: Array) -> Array:
+            return units // self.group * lanes * len(graph) + units % self.group
+
+        first = self.slots[self.counts[0]] * self.group
+        ends = place(np.append(np.arange(self.inputs), first + np.arange(self.outputs)))
+        ends = np.add.outer(ends, lanes * np.arange(len(graph))).ravel()
+        plan = np.stack([self.starts, place(self.slots * self.group)], axis=1).ravel()
+        links = np.concatenate([self.counts, ends, plan, place(self.sources)]).astype(np.int32)
+        return kernel(graph, lanes, self.group > 1), self.weights, links
 
 
 class Engine:
-    """Runs stored layers. `weights` holds the nonzero weights row by row, then the biases.
-
-    The kernel's `links` are: the counts of hidden units, slots and rows; each row's first
-    weight and its slot; and each weight's source slot. Layers alternate between two banks.
-    """
+    """Runs stored layers: many points with a vector of points, and one with a vector of units."""
 
     def __init__(self, layers: Sequence[tuple[Array, Array]], graph: tuple[Expr, ...]) -> None:
-        self.graph, self.dtype = graph, layers[0][0].dtype
-        sizes = [layers[0][0].shape[1], *(len(bias) for _, bias in layers)]
-        banks = 0, max(sizes[0::2])
-        values, rows, sources, slots, count = [], [], [], [], 0
-        for k, (weight, _) in enumerate(layers):
-            row, column = weight.nonzero()
-            values.append(weight[row, column])
-            rows.append(row + count)
-            sources.append(column + banks[k % 2])
-            slots.append(np.arange(len(weight)) + banks[1 - k % 2])
-            count += len(weight)
-        self.weights = as_pairs(np.concatenate([*values, *(bias for _, bias in layers)]))
-        self.starts = np.searchsorted(np.concatenate(rows), np.arange(count + 1))
-        self.sources, self.slots = np.concatenate(sources), np.concatenate([*slots, [0]])
-        self.counts = [count - sizes[-1], banks[1] + max(sizes[1::2]), count]
-        self.outputs = sizes[-1]
-        self._prepared: dict[int, tuple[Callable[..., None], Array]] = {}
+        self.layers, self.graph, self.outputs = layers, graph, len(layers[-1][1])
+        self.dtype = layers[0][0].dtype
+        self.lanes = _BLOCK_BYTES // self.dtype.itemsize
 
-    def _prepare(self, lanes: int) -> tuple[Callable[..., None], Array]:
-        from netwright.runtime.kernel import kernel
+    @cached_property
+    def packed(self) -> Packed:
+        return Packed(self.layers, 1)
 
-        span = lanes * len(self.graph)
-        plan = np.stack([self.starts, self.slots * span], axis=1).ravel()
-        links = np.concatenate([self.counts, plan, self.sources * span]).astype(np.int32)
-        self._prepared[lanes] = kernel(self.graph, lanes), links
-        return self._prepared[lanes]
+    @cached_property
+    def _for_many(self) -> Prepared:
+        return self.packed.prepare(self.graph, self.lanes)
+
+    @cached_property
+    def _for_one(self) -> Prepared:
+        return Packed(self.layers, _GROUP).prepare(self.graph, _GROUP)
 
     def __call__(self, points: Array, weights: Array | None = None) -> Array:
-        """Rows of contiguous points of this dtype, through the stored or the given weights."""
+        """Rows of contiguous points of this dtype. `weights` may replace `packed.weights`."""
         count = len(points)
-        lanes = 1 if count == 1 else _BLOCK_BYTES // self.dtype.itemsize
-        run, links = self._prepared.get(lanes) or self._prepare(lanes)
-        weights = self.weights if weights is None else weights
+        run, stored, links = self._for_one if count == 1 and weights is None else self._for_many
+        weights = stored if weights is None else weights
         result = np.empty((count, self.outputs), self.dtype)
-        x, y = points.view(weights.dtype), result.view(weights.dtype)
-        work = count * (links.size + 16)
-        if work < _TASK_WORK // 4 or count <= lanes:
-            run(x, y, weights, links)
-            return result
+        if count <= self.lanes or count * (links.size + 16) < _TASK_WORK // 8:
+            run(points, result, weights, links)
+        else:
+            self._in_tasks((run, weights, links), points, result)
+        return result
 
+    def _in_tasks(self, prepared: Prepared, x: Array, y: Array) -> None:
         import numba
 
-        threads = numba.get_num_threads()
-        tasks = threads * -(-work // (threads * _TASK_WORK))
-        step = lanes * -(-count // (tasks * lanes))
-        starts = iter(range(0, count, step))
+        (run, weights, links), threads = prepared, numba.get_num_threads()
+        # Several tasks a thread, so that a core that is busy elsewhere holds nothing up.
+        tasks = max(len(x) * (links.size + 16) // _TASK_WORK, 4 * threads)
+        step = self.lanes * -(-len(x) // (tasks * self.lanes))
+        starts = iter(range(0, len(x), step))
 
         def drain() -> None:
             for start in starts:
@@ -79,4 +115,3 @@ class Engine:
                 list(starts)  # after an interrupt, leave the helpers nothing to start
         for helper in helpers:
             helper.result()
-        return result
