@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -30,13 +29,21 @@ COMMANDS = [
 ]
 
 
+# A child inherits its parent's peak memory, so a small process starts each command.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def _run(command, folder, cache):
     """Seconds and peak megabytes."""
-    start, settings = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": str(folder / cache)}
-    process = subprocess.Popen(command, cwd=folder, env=settings, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, round(usage.ru_maxrss / 1024)
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(folder / cache)}
+    launch = [sys.executable, "-c", LAUNCHER, *command]
+    seconds, memory = subprocess.check_output(launch, cwd=folder, env=settings).split()
+    return float(seconds), int(memory) // 1024
 
 
 def main():

@@ -24,6 +24,12 @@ def finite(values: Array, otherwise: float) -> Array:
     return np.where(np.isfinite(values), values, otherwise)
 
 
+def sorted_rows(x: Array, y: Array) -> Array:
+    """Rows in order of x, and then of y: the same, in whatever order they came."""
+    order = np.argsort(x)
+    return order if np.diff(x[order]).all() else np.lexsort((*y.T, x))
+
+
 def round_up(value: float, digits: int = 3) -> str:
     """A bound as text, never below the bound itself."""
     return f"{float(Context(digits, ROUND_CEILING).create_decimal(repr(float(value)))):.{digits}g}"
@@ -54,11 +60,11 @@ def as_real_matrix(weight: Array) -> Array:
     return matrix
 
 
-def compile_function(function: Callable[..., Any]) -> Any:
+def compile_function(function: Callable[..., Any], **options: bool) -> Any:
     """Numba's version of a function, cached on disk where some folder is writable."""
     import numba
 
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # Numba's word for "no writable folder"
         compiled.enable_caching()
     return compiled

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.arrays import Array
+from netwright.arrays import Array, sorted_rows
 from netwright.certificate import delay
 from netwright.domain import MAX_VARIABLES, Disc, Domain, Interval, Region, variable_name
 from netwright.errors import InputError, check_count
@@ -91,7 +91,8 @@ class Samples:
         if taps > 1:  # neighbours in time share their inputs, so whole stretches are held out
             held = rows * 25 // len(rows) % 5 == 2
         elif domain.dimension == 1:
-            held = np.isin(rows, np.lexsort((*outputs.real.T, inputs[:, 0].real))[2:-1:5])
+            held = np.zeros(len(rows), bool)
+            held[sorted_rows(inputs[:, 0].real, outputs.real)[2:-1:5]] = True
         else:
             held = np.random.default_rng(0).permutation(rows) % 5 == 2
         inputs = inputs.real if all(domain.real) else inputs

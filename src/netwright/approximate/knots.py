@@ -7,6 +7,8 @@ place takes constant time from running sums. Rows of `sums` are running totals o
 then w y and w x y for each output; a message is (A, G, B...).
 """
 
+from functools import partial
+
 import numpy as np
 
 from netwright.arrays import EPS, Array, compile_function
@@ -19,8 +21,11 @@ Span = tuple[Array, Array, float, float, int, int, Array, Array]
 _SHORT = 12  # a piece with fewer samples is summed directly: running sums would cancel
 _GOLDEN = 0.3819660112501051
 
+# These allocate nothing, and counting references to their arrays would take most of their time.
+_inner = partial(compile_function, _nrt=False, forceinline=True)
 
-@compile_function
+
+@_inner
 def _pass(data: Samples, old: Array, a: float, b: float, i: int, j: int, new: Array) -> None:
     """The message at knot b, from the one at knot a and the samples i:j between them."""
     x, w, y, sums, _ = data
@@ -51,7 +56,7 @@ def _pass(data: Samples, old: Array, a: float, b: float, i: int, j: int, new: Ar
         new[2 + o] = r1 - cross * pull * inverse
 
 
-@compile_function
+@_inner
 def _cut(x: Array, t: float) -> int:
     return x.size if t >= x[-1] else int(np.searchsorted(x, t))
 
@@ -71,7 +76,7 @@ def _messages(data: Samples, knots: Array) -> tuple[Array, Array, Array]:
     return left, right, cuts
 
 
-@compile_function
+@_inner
 def _gain(left: Array, right: Array) -> float:
     """The sum of squares that the polyline explains."""
     total = 0.0
@@ -80,7 +85,7 @@ def _gain(left: Array, right: Array) -> float:
     return left[1] + right[1] + total / (left[0] + right[0])
 
 
-@compile_function
+@_inner
 def _gain_at(data: Samples, span: Span, t: float, cut: int) -> float:
     left, right, a, b, i, j, one, two = span
     _pass(data, left, a, t, i, cut, one)

@@ -7,7 +7,7 @@ import numpy as np
 from netwright import progress
 from netwright.approximate.corridor import fewest_links, longest_chords
 from netwright.approximate.ramps import Polyline
-from netwright.arrays import Array
+from netwright.arrays import Array, sorted_rows
 
 _MOST_CHOSEN = 300  # pieces, when the data decide
 _SEARCH_WORK = 600  # relocations times pieces, for a large set of samples
@@ -15,10 +15,8 @@ _SEARCH_WORK = 600  # relocations times pieces, for a large set of samples
 
 def grouped(x: Array, y: Array) -> tuple[Array, Array, Array]:
     """The distinct x; the rows in order of x and y; and where each x starts among those."""
-    order = np.argsort(x, kind="stable")
+    order = sorted_rows(x, y)
     starts = np.flatnonzero(np.diff(x[order], prepend=-np.inf))
-    if len(starts) < len(x):  # the same sums, whatever the order of the rows
-        order = np.lexsort((*y.T, x))
     return x[order[starts]], order, starts
 
 

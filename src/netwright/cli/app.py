@@ -1,5 +1,6 @@
 """The `netwright` command. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import os
 import re
 import signal
@@ -302,4 +303,7 @@ def invoke(arguments: list[str]) -> int:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads slow a short run
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # leave no partial file either
-    sys.exit(invoke(sys.argv[1:]))
+    gc.set_threshold(1_000_000)  # imports and tables make many objects, and few cycles
+    code = invoke(sys.argv[1:])
+    gc.freeze()  # nothing needs collecting at exit
+    sys.exit(code)

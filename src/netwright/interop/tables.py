@@ -24,8 +24,12 @@ _MISSING = re.compile(r"n/?a|null|none|missing|-+|\?+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
+def _tidy(cell: str) -> str:
+    return cell.strip().strip('"')
+
+
 def _number(cell: str) -> complex | None:
-    text = cell.strip().replace("\N{MINUS SIGN}", "-").replace(",", ".")
+    text = _tidy(cell).replace("\N{MINUS SIGN}", "-").replace(",", ".")
     text = re.sub(r"(?<=[\d.])[iI](?=\)?$)", "j", re.sub(r"\s*([-+])\s*", r"\1", text))
     try:
         return complex(text) if re.search(r"\d|nan|inf", text, re.I) and "_" not in text else None
@@ -55,7 +59,8 @@ class Columns:
         try:
             return np.asarray(cells, complex if np.iscomplexobj(cells[0]) else float)
         except ValueError:
-            numbers = list(map(_number, cells))
+            cells = list(map(_tidy, cells))
+        numbers = list(map(_number, cells))
         if None in numbers:
             raise self._fail(k, numbers.index(None), "is not a number. Fix it, or remove the row.")
         commas = [row for row, cell in enumerate(cells) if "," in cell]
@@ -140,11 +145,11 @@ def _rows(path: Path) -> list[Row]:
     dialect = clevercsv.Detector().detect(sample + "\n", delimiters=list(",;\t| "))
     if dialect is None:
         raise InputError("its delimiter is unclear. Separate the columns with commas.")
-    rows = []
-    for line, row in enumerate(clevercsv.reader(io.StringIO(text), dialect), 1):
-        cells = [cell.strip().strip('"') for cell in row]
-        cells = [cell for cell in cells if cell] if dialect.delimiter == " " else cells
-        while cells and not cells[-1]:
+    rows, spaced = [], dialect.delimiter == " "
+    for line, cells in enumerate(clevercsv.reader(io.StringIO(text), dialect), 1):
+        if spaced:
+            cells = [cell for cell in cells if cell]
+        while cells and not cells[-1].strip():
             cells.pop()
         if cells:
             rows.append((line, cells))
@@ -162,7 +167,7 @@ def _split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
         raise InputError("it has no rows of numbers.")
     start = next(k for k, (_, cells) in enumerate(rows) if pattern(cells) == usual[0][0])
     for k in reversed(range(start)):
-        cells = rows[k][1]
+        cells = list(map(_tidy, rows[k][1]))
         names = [name.lstrip("# ") for name in cells[cells[0] == "#" :]]
         spare = len(names) - len(usual[0][0])  # columns that most rows leave empty
         fits = spare == 0 or (spare > 0 and k == start - 1 and cells[0][:1] != "#")
@@ -178,7 +183,8 @@ def _split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
 
 def _read_text(path: Path) -> Columns:
     header, rows = _split_header(_rows(path))
-    rows = [row for row in rows if not row[1][0].startswith("#") or row[1][0][1:2].isupper()]
+    # A comment is skipped. A spreadsheet's #N/A is a value, and will be reported.
+    rows = [row for row in rows if row[1][0][:1] != "#" or row[1][0][1:2].isupper()]
     width = len(header) or max(len(cells) for _, cells in rows[:200])
     for line, cells in rows:
         if len(cells) > width:
@@ -186,8 +192,9 @@ def _read_text(path: Path) -> Columns:
                 f"line {line} has {len(cells)} values, and the table has {width} columns. "
                 "Check its delimiters and decimal marks."
             )
-        cells += [""] * (width - len(cells))
-    columns = list(zip(*(cells for _, cells in rows), strict=True))
+        if len(cells) < width:
+            cells += [""] * (width - len(cells))
+    columns = [[cells[k] for _, cells in rows] for k in range(width)]
     return Columns(path.name, header, columns, np.array([line for line, _ in rows]))
 
 
