@@ -128,9 +128,9 @@ def test_a_limited_activation_builds_what_it_can(target, activation, width):
 def test_theorem_6_5_carries_through_a_weierstrass_sum():
     rough = "+".join(f"cos({3**k}*re(z))/{2**k}" for k in range(8))
     activation = f"sin(z)+({rough})*exp(-z)"
-    result = nw.compile("abs(z)**2", DISC, tol=1e-2, activation=activation, max_width=3)
-    assert result.network.width == 3
-    assert oracle.error(result, "abs(z)**2", DISC, activation) <= 1e-2
+    result = nw.compile(BUMP, DISC, tol=1e-2, activation=activation, max_width=3)
+    assert result.network.width == 3 and result.network.depth > 3
+    assert oracle.error(result, BUMP, DISC, activation) <= 1e-2
 
 
 def test_calling_checks_shapes_and_the_domain():

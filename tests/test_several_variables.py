@@ -39,6 +39,13 @@ def test_real_activations_at_width_n_plus_m_plus_2(activation):
     assert oracle.error(result, "sin(x*y)", BOX, activation) <= 1e-5
 
 
+@pytest.mark.parametrize(("target", "depth"), [("x*y", 2), ("x*y", 3), ("sin(x*y)", 3)])
+def test_a_depth_limit_trades_layers_for_units(target, depth):
+    result = nw.compile(target, BOX, tol=1e-6, max_depth=depth)
+    assert result.network.depth <= depth and result.certificate.kind == "proved"
+    assert oracle.error(result, target, BOX, "relu") <= 1e-6
+
+
 def test_corners_are_exact_with_relu():
     target = "max(abs(x-y), min(x, 0.3*y))"
     result = nw.compile(target, BOX, tol=1e-12)

@@ -85,6 +85,10 @@ class Search:
                 return Trial(network, self.problem, witness)
             except TooNarrowError as error:
                 obstacle = error
+            except TooDeepError as error:
+                obstacle = error
+                if not self.limits.activation.ramp:  # only corners offer shallower programs
+                    break
         raise obstacle
 
     def _causes(self, trial: Trial) -> tuple[float, float]:

@@ -30,7 +30,7 @@ _COMPLEX_SHAPES = sorted(
 _STEPS = 2.0 ** -np.concatenate(
     [[-2, -1, 0], np.arange(1, 4, 0.5), [4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 32, 44]]
 )
-_MOST_SERIAL = 20_000
+_MOST_RADIX = 20_000
 _REAL_SHAPES = [(1, 1), (2, 1), (1, 3), (2, 2), (1, 5), (2, 3), (2, 4), (2, 5), (2, 6)]
 
 
@@ -149,10 +149,10 @@ def available(kit: Kit, meaning: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def radices(pieces: int) -> tuple[int, ...]:
+def radices(pieces: int, most: int) -> tuple[int, ...]:
     """The cheapest folds that make at least `pieces`. A layer costs its units and a few carries."""
     options = []
-    for count in range(1, 40):
+    for count in range(1, most + 1):
         low = max(2, int(pieces ** (1 / count)))
         for raised in range(count + 1):
             if (low + 1) ** raised * low ** (count - raised) >= pieces:
@@ -184,9 +184,9 @@ def choose(
     """A way to compute a standard function of |u| <= 1, and its error."""
     if kit.activation.ramp:
         pieces = max(2, math.ceil((2 * max(tol, kit.eps)) ** -0.5))
-        if kit.serial and pieces > _MOST_SERIAL:
-            raise OutOfReachError(f"a square needs over {_MOST_SERIAL:,} layers at this width")
-        folds = (pieces,) if kit.serial else radices(pieces)
+        folds = radices(pieces, kit.folds or 39)
+        if max(folds) > _MOST_RADIX:
+            raise OutOfReachError(f"within these limits a square needs over {_MOST_RADIX:,} units")
         return folds, 0.5 / math.prod(folds) ** 2
     if available(kit, meaning):
         return standard_block(kit, meaning, tol, most)

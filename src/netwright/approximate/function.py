@@ -105,7 +105,7 @@ def _by_corners(kit: Kit, target: _Target, incoming: float, frugal: bool) -> Fit
         pieces = np.maximum(np.sqrt(np.abs(series[2:]) * len(series) / tol), 1)
         units = 2.5 * np.log2(pieces).sum() * (2 if frugal else 1.5)  # carries included
         cheaper = units < piecewise.pieces_needed(target.x, target.y, tol)
-        if error <= 0.7 * tol and cheaper and not kit.serial:
+        if error <= 0.7 * tol and cheaper and not kit.folds:
             return _by_polynomial(kit, target, series, error, incoming, frugal)
         x, y = piecewise.sample(target, region, tol, target.details, 0.02)
         line = piecewise.within(x, y, 0.97 * tol)

@@ -25,7 +25,7 @@ from netwright.program import Builder, Form, Program
 
 MAX_SAMPLED_DIMENSION = 5
 
-# A route yields programs within `tol`, each needing fewer registers than the one before.
+# A route yields programs within `tol`, the smallest first; the rest suit tighter limits.
 Route = Callable[[Kit, Problem, float], Iterator[Program]]
 
 
@@ -56,7 +56,8 @@ def _circuit(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
     for style in STYLES[: 2 + kit.is_complex]:
         yield build_circuit(kit, roots, problem.domain, tol, style)
     if kit.activation.ramp:
-        yield build_circuit(replace(kit, serial=True), roots, problem.domain, tol, "unshared")
+        for folds, style in ((2, "wide"), (1, "wide"), (1, "unshared")):
+            yield build_circuit(replace(kit, folds=folds), roots, problem.domain, tol, style)
 
 
 def _polynomial(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
