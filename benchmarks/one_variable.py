@@ -15,6 +15,11 @@ def _compile(target, lo, hi, units):
     return seconds, result.certificate
 
 
+def _within(tol):
+    seconds, result = timed(nw.compile, "x*sin(x)", {"x": (0, 9)}, tol=tol)
+    return seconds, result.network.units, result.certificate.kind
+
+
 def _pwlf(target, lo, hi):
     x, fine = np.linspace(lo, hi, 1000), np.linspace(lo, hi, 100_001)
     model = pwlf.PiecewiseLinFit(x, oracle.value(target, x=x), seed=0)
@@ -28,6 +33,11 @@ def main():
     for units in (100, 1000, 10_000, 100_000):
         (seconds, claim), memory = apart(_compile, "x*sin(x)", 0, 9, units)
         row(units, seconds, round(memory), claim.bound, claim.kind)
+
+    table("The same, by tolerance", "tol", "seconds", "MB", "units", "kind")
+    for tol in (1.5e-5, 1.5e-7, 1.5e-9):
+        (seconds, *rest), memory = apart(_within, tol)
+        row(tol, seconds, round(memory), *rest)
 
     from benchmarks import peers
 

@@ -42,5 +42,5 @@ def main():
     if folder := data_folder():
         formulas = list(oracle.feynman(folder / "FeynmanEquations.csv"))[3::10]
         for activation in ("relu", "tanh"):
-            ratios = [_compare(n, f, d, activation, 1e-7 * size) for n, f, d, size in formulas]
+            ratios = [_compare(n, f, d, activation, 1e-6 * size) for n, f, d, size in formulas]
             row("median", activation, *[""] * 5, float(np.median(ratios)), "")

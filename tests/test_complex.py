@@ -64,6 +64,13 @@ def test_each_route_at_the_papers_width(method, activation, width):
     assert oracle.error(result, BUMP, DISC, activation) <= 1e-3
 
 
+@pytest.mark.parametrize("activation", ["siglog", "polar_tanh"])
+def test_a_carry_at_a_polar_origin_is_proved(activation):
+    result = nw.compile(BUMP, DISC, tol=1e-5, activation=activation, max_width=5)
+    assert result.certificate.kind == "proved"
+    assert oracle.error(result, BUMP, DISC, activation) <= result.certificate.bound + 1e-6
+
+
 def test_more_width_gives_less_depth():
     options = {"tol": 1e-4, "activation": "split_tanh", "method": "ridge"}
     depths = [nw.compile(BUMP, DISC, max_width=w, **options).network.depth for w in (3, 6, 16)]

@@ -74,6 +74,11 @@ def test_circuits_are_proved(target, domain, tol):
     assert oracle.error(result, target, domain, "relu", 1000) <= tol
 
 
+def test_branches_that_join_up_need_no_jump():
+    target = "where(x>y,exp(x),exp(y)*cos(x-y))"
+    assert oracle.error(nw.compile(target, BOX, tol=1e-5), target, BOX, "relu") <= 1e-5
+
+
 def test_callables_of_a_few_dimensions():
     domain = dict.fromkeys("abc", (0, 1))
     result = nw.compile(lambda a, b, c: np.exp(-a * b) + c * a, domain, tol=1e-3)

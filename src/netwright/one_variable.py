@@ -101,6 +101,7 @@ def compile_piecewise(problem: Problem, limits: Limits, units: int | None) -> Co
     The checker steers: where it finds a feature that sampling missed, the fit is repeated.
     """
     tol, aim, hints = problem.tol or math.inf, problem.tol, problem.details()[:, 0]
+    aim = aim and aim - min(0.01 * aim, 2000 * limits.eps * problem.size)  # room for rounding
     for _ in range(8):
         network, witness = lower_polyline(_polyline(problem, aim, units, hints), problem, limits)
         trial = Trial(network, problem, witness, unseen=1 + piecewise.FINE / 8)

@@ -54,7 +54,7 @@ def sample(
             unsure, wanted = unsure[worst], np.minimum(wanted[worst], 16)
         if len(x) + np.minimum(wanted, 4096).sum() > _MOST_SAMPLES:
             raise OutOfReachError(f"it needs more than {MAX_PIECES:,} linear pieces")
-        parts = np.ceil(np.minimum(1.02 * wanted, 4096)).astype(int)
+        parts = np.ceil(np.minimum(1.02 * wanted, 128)).astype(int)
         owner = np.repeat(unsure, parts - 1)
         rank = np.arange(len(owner)) - np.repeat(np.cumsum(parts - 1) - parts, parts - 1)
         new = x[owner] + (x[owner + 1] - x[owner]) * rank / np.repeat(parts, parts - 1)

@@ -66,6 +66,8 @@ class _Line:
 
     def refined(self, fibres: Array, tol: float) -> "_Line":
         tail = np.abs(chebyshev_coefficients(fibres)[-3:]).max()
+        if self.n >= 300 and tail * self.n > 40 * tol:
+            raise OutOfReachError(f"no polynomial of degree {self.n} follows the target")
         return replace(self, n=self.n * 3 // 2) if tail > tol and self.n < 300 else self
 
     def fit(self, values: Array, tol: float) -> Expr:

@@ -8,17 +8,20 @@ from functools import lru_cache
 import numpy as np
 
 from netwright.activation.catalogue import Activation
+from netwright.activation.points import corners, switches
 from netwright.activation.smoothness import polyharmonic_order
 from netwright.approximate.circuit import STYLES, build_circuit
-from netwright.approximate.decompose import decompose
+from netwright.approximate.decompose import Decomposer, T, decompose
 from netwright.approximate.doubling import build_doubling
 from netwright.approximate.kit import Kit
 from netwright.approximate.polynomial import fit_polynomial
 from netwright.approximate.ridge import as_block, fit_ridge
-from netwright.arrays import Array
+from netwright.arrays import Array, finite
 from netwright.domain import Domain
 from netwright.errors import OutOfReachError
-from netwright.expr.graph import Expr
+from netwright.expr import algebra as al
+from netwright.expr.evaluate import evaluate
+from netwright.expr.graph import Expr, fold, ordered
 from netwright.expr.rewrite import expand, is_polynomial, one_argument_form
 from netwright.problem import Problem
 from netwright.program import Builder, Form, Program
@@ -49,10 +52,27 @@ def _exprs(problem: Problem, kit: Kit) -> tuple[Expr, ...]:
     return problem.exprs if kit.is_complex else problem.graph
 
 
+@lru_cache(maxsize=2)
+def _without_branches(exprs: tuple[Expr, ...], domain: Domain) -> list[Expr]:
+    """Where two branches join up, where(c, a, b) is b plus a - b clamped to within K relu(c)."""
+
+    def rule(e: Expr, args: list[Expr]) -> Expr:
+        if e.op != "where" or not e.real or Decomposer(True).chain(e) != (e, T):
+            return al.rebuild(e, args)
+        gap = al.subtract(*args[1:])
+        c, d = evaluate([args[0], gap], list(domain.sample(20_000, 3).T)).real.T
+        steepest = float(finite(np.abs(d[c > 0]) / c[c > 0], 1e12).max(initial=0))
+        room = al.scale(2.0 ** math.frexp(2 * steepest)[1], al.call("relu", args[0]))
+        above, below = (al.call("relu", al.linear([(s, gap), (-1, room)])) for s in (1, -1))
+        return al.linear([(1, args[1]), (-1, above), (1, below)])
+
+    return fold(one_argument_form(exprs)[0], rule)
+
+
 def _circuit(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
     if not problem.formulas:
         raise OutOfReachError("a circuit needs a formula")
-    roots = one_argument_form(_exprs(problem, kit))[0]
+    roots = _without_branches(_exprs(problem, kit), problem.domain)
     for style in STYLES[: 2 + kit.is_complex]:
         yield build_circuit(kit, roots, problem.domain, tol, style)
     if kit.activation.ramp:
@@ -108,12 +128,16 @@ ROUTES: dict[str, Route] = {
 def ranked(problem: Problem, activation: Activation, tol: float) -> list[str]:
     """The routes that may apply, by rough counts of their units, fitted to the benchmarks."""
     digits, dimension = max(math.log10(problem.size / tol + 1e-300), 1), problem.domain.dimension
+    dimension = min(dimension, 40)  # no count overflows
     square = digits * (4 if activation.ramp else 2 if activation.is_complex else 0.7)
     exact = bool(problem.formulas) and all(map(is_polynomial, problem.exprs))
     costs = {"polynomial": 3 * square * (2 * digits) ** (dimension / 2)}
+    if any(e.op in ("abs", "relu", "where") for e in ordered(problem.exprs)):
+        costs["polynomial"] *= 100  # it converges slowly at a corner
     if problem.formulas:
         try:
-            kinds = [r.kind for r in decompose(one_argument_form(problem.exprs)[0], True).values()]
+            roots = _without_branches(problem.exprs, problem.domain)
+            kinds = [r.kind for r in decompose(roots, True).values()]
             function = square * digits if activation.ramp else 2 * digits
             costs["polynomial" if exact else "circuit"] = sum(
                 {"input": 0, "sum": 0, "function": function, "product": 2 * square}.get(
@@ -127,11 +151,11 @@ def ranked(problem: Problem, activation: Activation, tol: float) -> list[str]:
         costs["doubling"] = math.inf
     # A ridge sum's units count fourfold: it is much slower to fit and to prove.
     if "doubling" not in costs or not is_polynomial(activation.expr):
-        units = (
-            10 ** (digits * dimension / 2)
-            if activation.ramp
-            else 3 * digits ** (1 if dimension == 1 else 0.9 * dimension)
-        )
+        units = 3 * digits ** (1 if dimension == 1 else 0.9 * dimension)
+        if activation.ramp:
+            units = 10 ** min(digits * dimension / 2, 100)
+        elif dimension > 1 and (switches(activation) or len(corners(activation))):
+            units = 10 ** min(0.5 + digits * dimension / 5, 100)
         costs["ridge"] = (
             1e300
             if "doubling" in costs

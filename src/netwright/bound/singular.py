@@ -93,7 +93,7 @@ def probe(roots: tuple[Expr, ...], domain: Domain, point: Array) -> Singularity:
     centre = simplest(point, domain)
     point = np.array(centre, float)
     reach = np.maximum(np.abs(domain.box[0]), np.abs(domain.box[1]))
-    directions = np.random.default_rng(0).standard_normal((min(len(point) ** 2, 6), len(point)))
+    directions = np.random.default_rng(0).standard_normal((4 if len(point) < 3 else 6, len(point)))
     directions = np.concatenate([directions, -directions]) / np.abs(directions).max() * reach
     radii = np.array([1e-7, 1e-10, 1e-13])
     inside = [domain.contains(domain.points(point + r * directions)) for r in radii]

@@ -18,7 +18,7 @@ Measure = Callable[[Array, Array], tuple[Array, Array]]
 class Supremum:
     upper: float  # rigorous, however the search ended
     lower: float  # the largest value seen: it only steers the search
-    peaks: Array  # coordinates of where that was seen, then of any other value above `limit`
+    peaks: Array  # coordinates of where that was seen, then of other values above `limit`
 
 
 def split(cells: Cells, domain: Domain, times: int = 1) -> Cells:
@@ -46,6 +46,7 @@ def supremum(
     *,
     budget: float,
     limit: float = np.inf,
+    resolution: float = 0.0,
     batch: int = 4096,
     rounds: int = 300,
     deadline: float = np.inf,
@@ -53,6 +54,7 @@ def supremum(
     """Split `cells`, which must cover the domain, until each bound is at most `enough(lower)`.
 
     The search also ends at a value above `limit`, or when the `budget` of cells is spent.
+    Splitting cannot bring a bound nearer to the truth than `resolution`.
     """
     settled = lower = -np.inf
     peaks, lo, hi = cells[0][:0], *cells
@@ -69,11 +71,12 @@ def supremum(
             reached[np.isnan(reached) | ~domain.meets(centres, centres, 0.0)] = -np.inf
             if reached.max(initial=-np.inf) > lower:
                 lower = float(reached.max())
-                peaks = np.concatenate([centres[[reached.argmax()]], centres[reached > limit]])
+                count = np.clip(np.count_nonzero(reached > limit), 1, 1000)
+                peaks = centres[np.argsort(-reached, kind="stable")[:count]]
             upper[np.isnan(upper)] = np.inf
             lo, hi, upper = (np.concatenate(p) for p in zip((lo, hi, upper), waiting, strict=True))
             atomic = np.all(np.nextafter(lo, np.inf) >= hi, axis=1)
-            done = (upper <= min(enough(lower), limit)) | atomic
+            done = (upper <= max(min(enough(lower), limit), lower + resolution)) | atomic
             settled = max(settled, upper[done].max(initial=-np.inf))
             unsettled = upper[~done].max(initial=-np.inf)
             if done.all() or lower > limit or budget <= 0 or time.monotonic() > deadline:

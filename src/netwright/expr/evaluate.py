@@ -23,6 +23,7 @@ _FUNCTIONS: dict[str, Any] = {
     "im": np.imag,
     "abs2": lambda z: z.real * z.real + z.imag * z.imag,
 }
+_CHUNK = 2**15
 _MOST_RECOMPUTED = 20_000  # points a call: beyond that, ball arithmetic takes seconds
 
 
@@ -57,9 +58,13 @@ class _Shaken(_NumPy):
 
 def evaluate(roots: Sequence[Expr], inputs: Sequence[Any], backend: Backend | None = None) -> Array:
     """The roots' values, stacked along a last axis."""
+    shape = np.broadcast_shapes(*map(np.shape, inputs))
+    if math.prod(shape) > _CHUNK and shape[0] > 1:  # every node's values are kept, so do a part
+        step, columns = max(_CHUNK // math.prod(shape[1:]), 1), np.broadcast_arrays(*inputs)
+        chunks = ([c[k : k + step] for c in columns] for k in range(0, shape[0], step))
+        return np.concatenate([evaluate(roots, chunk, backend) for chunk in chunks])
     with quiet():
         values = interpret(roots, backend or _NumPy(), inputs)
-    shape = np.broadcast_shapes(*map(np.shape, inputs))
     result = np.empty((*shape, len(roots)), np.result_type(*values))
     for k, value in enumerate(values):
         result[..., k] = value

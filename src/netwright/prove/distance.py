@@ -110,8 +110,8 @@ def distance(
     points = domain.coordinates(domain.sample(6, 0))
     with quiet():
         upper, seen = measure(points, points)
-    floor += 1.3 * float(np.nan_to_num(upper - seen, posinf=0).max())
-    floor = max(floor, 0.01 * slack * limit if limit < np.inf else 0)
+    resolution = 1.3 * float(np.nan_to_num(upper - seen, posinf=0).max())
+    floor = max(floor + resolution, 0.01 * slack * limit if limit < np.inf else 0)
     return supremum(
         measure,
         domain,
@@ -119,6 +119,7 @@ def distance(
         lambda seen: seen * (1 + slack) + floor,
         budget=budget,
         limit=limit,
+        resolution=resolution,
         batch=batch,
         deadline=deadline,
         rounds=400 if work < np.inf else 10**9,
@@ -128,7 +129,8 @@ def distance(
 def formula_distance(
     ours: tuple[Expr, ...], target: tuple[Expr, ...], domain: Domain, floor: float
 ) -> float:
-    order = 7 if domain.dimension < 3 else 5
+    cornered = domain.dimension > 1 and any(e.op == "where" for e in ordered(target))
+    order = 2 if cornered else 7 if domain.dimension < 3 else 5
 
     def measure(lo: Array, hi: Array) -> tuple[Array, Array]:
         models = enclose_cells(ours + target, domain, lo, hi, order)
@@ -140,6 +142,6 @@ def formula_distance(
         domain,
         grid(domain, 6),
         lambda seen: max(1.2 * seen, floor),
-        budget=budget,
+        budget=min(budget, 60_000),
         batch=512,
     ).upper
