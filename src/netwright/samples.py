@@ -1,11 +1,12 @@
 """Users' measurements, checked, with the domain that they span."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from netwright.arrays import Array, sorted_rows
+from netwright.arrays import Array, round_up, sorted_rows
 from netwright.certificate import delay
 from netwright.domain import MAX_VARIABLES, Disc, Domain, Interval, Region, variable_name
 from netwright.errors import InputError, check_count
@@ -52,10 +53,12 @@ def _extent(values: Array) -> Region:
         margin = (
             0.01 * (hi - lo) + 4 * np.spacing(max(-lo, hi)) if hi > lo else 0.01 * abs(lo) or 0.01
         )
-        return Interval(lo - margin, hi + margin)
+        digits = 1 - math.floor(math.log10(margin))  # short numbers, for people to read
+        return Interval(round(float(lo - margin), digits), round(float(hi + margin), digits))
     centre = complex(lo + hi, values.imag.min() + values.imag.max()) / 2
     centre = 0 if np.abs(values).max() < 1.5 * np.abs(values - centre).max() else centre
-    return Disc(1.05 * np.abs(values - centre).max() or 0.01 * abs(centre), centre)
+    radius = 1.05 * np.abs(values - centre).max() or 0.01 * abs(centre)
+    return Disc(float(round_up(radius)), centre)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +21,8 @@ MAX_BYTES = 1_000_000_000
 
 Row = tuple[int, list[str]]  # a line number and its cells
 _PARTS = {"i": "q", "re": "im", "real": "imag"}
-_MISSING = re.compile(r"n/?a|null|none|missing|-+|\?+", re.IGNORECASE)
+_MISSING = re.compile(r"n/?a|null|none|missing|-+|\?+|\S+!|NAME\?", re.IGNORECASE)
+_DIGIT = re.compile(r"\d|^\s*[-+]?(nan|inf)\s*$", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -29,8 +31,11 @@ def _tidy(cell: str) -> str:
 
 
 def _number(cell: str) -> complex | None:
-    text = _tidy(cell).replace("\N{MINUS SIGN}", "-").replace(",", ".")
-    text = re.sub(r"(?<=[\d.])[iI](?=\)?$)", "j", re.sub(r"\s*([-+])\s*", r"\1", text))
+    text = unicodedata.normalize("NFKC", _tidy(cell)).replace("\N{MINUS SIGN}", "-")
+    text = re.sub(r"\s*([-+])\s*", r"\1", text.replace(",", "."))
+    text = re.sub(r"(?<=[\d.])[iIJ](?=\)?$)", "j", text)
+    if text.startswith("(") and not text.endswith("j)"):  # to an accountant, (5) is negative
+        return None
     try:
         return complex(text) if re.search(r"\d|nan|inf", text, re.I) and "_" not in text else None
     except ValueError:
@@ -92,15 +97,18 @@ class Columns:
             return None
         return "_".join(a for a, b in zip(*words, strict=True) if a == b)
 
+    def _is_notes(self, k: int) -> bool:
+        return all(isinstance(cell, str) and not _DIGIT.search(cell) for cell in self.cells[k])
+
     def groups(self) -> list[tuple[str, tuple[int, ...]]]:
-        """Names and columns, with complex pairs joined and a data frame's index left out."""
+        """Names and columns, with complex pairs joined. Notes and a frame's index are left out."""
         found: list[tuple[str, tuple[int, ...]]] = []
         k = int(len(self.header) > 1 and not self.header[0])
         while k < len(self.cells):
             stem = self._stem(k)
             found.append((self.name((k,)), (k,)) if stem is None else (stem, (k, k + 1)))
             k += len(found[-1][1])
-        return found
+        return [pair for pair in found if not self._is_notes(pair[1][0])]
 
     def name(self, group: tuple[int, ...]) -> str:
         if len(group) == 2:
