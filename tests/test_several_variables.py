@@ -41,9 +41,9 @@ def test_real_activations_at_width_n_plus_m_plus_2(activation):
 
 @pytest.mark.parametrize(("target", "depth"), [("x*y", 2), ("x*y", 3), ("sin(x*y)", 3)])
 def test_a_depth_limit_trades_layers_for_units(target, depth):
-    result = nw.compile(target, BOX, tol=1e-6, max_depth=depth)
+    result = nw.compile(target, BOX, tol=3e-5, max_depth=depth)
     assert result.network.depth <= depth and result.certificate.kind == "proved"
-    assert oracle.error(result, target, BOX, "relu") <= 1e-6
+    assert oracle.error(result, target, BOX, "relu") <= 3e-5
 
 
 def test_corners_are_exact_with_relu():

@@ -28,12 +28,10 @@ def total(result: Compiled) -> float:
 
 def kit_for(limits: Limits, carry: Carry | None, caution: float = 1.0) -> Kit:
     drift = 2.0 ** math.ceil(math.log2(4 * caution * (carry.error if carry else limits.eps)))
-    return Kit(
-        limits.activation,
-        limits.eps * caution,
-        drift,
-        carry is not None and carry.kind == "conjugate",
-    )
+    kind = carry.kind if carry and carry.error > 1e3 * limits.eps else ""
+    conjugate = carry is not None and carry.kind == "conjugate"
+    alternating = kind in ("one neuron", "conjugate")
+    return Kit(limits.activation, limits.eps * caution, drift, conjugate, alternating)
 
 
 def mildest(limits: Limits, carry: Carry | None, program: Program, relative: float) -> Carry | None:
@@ -129,7 +127,9 @@ class Search:
             ):
                 break
             previous, relative = miss, 0.0
-            if self.succeeded:
+            if self.succeeded and miss < 1.3:
+                share *= 0.75  # the proof nearly closed
+            elif self.succeeded:
                 # Only the proof is open. A shorter step errs less, though it rounds worse.
                 carried = trial.proved > 3 * own and (inexact or trial.rounding > 0.03 * self.tol)
                 caution *= 4 * miss if carried else 1

@@ -19,6 +19,7 @@ class Kit:
     eps: float  # of the network's dtype
     drift: float  # the relative error that carries add to a value
     conjugate: bool  # whether each unit's value reaches its sum conjugated
+    alternating: bool = False  # whether the carries' errors cancel from one layer to the next
     # With a corner: a square has at most this many folds, and other functions are polylines.
     # Few folds need few layers, and one needs a single register. 0 leaves the choice free.
     folds: int = 0

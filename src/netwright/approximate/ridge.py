@@ -1,8 +1,9 @@
 """Ridge sums, sum(c_k * activation(a_k . x + b_k)): the shallow networks of Theorem 4.1.
 
-The theorem gives no weights. Units are added greedily from random candidates, and then all
-inner weights move by Levenberg-Marquardt with the outer ones projected out (Golub and
-Pereyra's variable projection). Reweighting turns least squares towards the largest error.
+The theorem gives no weights. Units are added greedily from random candidates and the least
+useful are dropped. Then all inner weights move by Levenberg-Marquardt with the outer ones
+projected out (Golub and Pereyra's variable projection). Reweighting turns least squares towards
+the largest error.
 """
 
 from __future__ import annotations
@@ -31,6 +32,7 @@ class Solution:
     basis: Array  # orthonormal, spanning the weighted columns
     residual: Array
     noise: Array
+    triangle: Array  # the columns in that basis
 
     @property
     def loss(self) -> float:
@@ -64,7 +66,7 @@ class LeastSquares:
         q, r = np.linalg.qr(matrix)
         along = q.conj().T @ target
         self.work += 4.0 * self.flops * matrix.size * count
-        return Solution(weights, np.linalg.solve(r, along), q, target - q @ along, noise)
+        return Solution(weights, np.linalg.solve(r, along), q, target - q @ along, noise, r)
 
     def project(self, solution: Solution, columns: Array) -> Array:
         q = solution.basis[: len(columns)]
@@ -92,6 +94,19 @@ class LeastSquares:
             overlap = gram[:, best] / size[best]
             pull, gram = pull - np.outer(overlap, pull[best]), gram - np.outer(overlap, gram[best])
         return self.solve(np.concatenate([solution.weights, candidates[chosen]]))
+
+    def prune(self, solution: Solution, count: int) -> Solution:
+        """Drop the units whose loss the others make up best, one after another."""
+        rows, outer = np.linalg.inv(solution.triangle), solution.outer
+        kept = np.ones(len(solution.weights), bool)
+        for _ in range(count):
+            sizes = (np.abs(rows) ** 2).sum(axis=1) + 1e-300
+            cost = finite((np.abs(outer) ** 2).sum(axis=1) / sizes, np.inf)[:-1]
+            k = int(np.where(kept, cost, np.inf).argmin())
+            overlap = rows @ rows[k].conj() / sizes[k]
+            rows, outer = rows - np.outer(overlap, rows[k]), outer - np.outer(overlap, outer[k])
+            kept[k] = False
+        return self.solve(solution.weights[kept]) if count else solution
 
     def refine(self, solution: Solution, rounds: int, steepest: float) -> Solution:
         """No weight grows past `steepest`: where scale is free, it would grow without end."""
@@ -199,6 +214,14 @@ def inputs(kit: Kit, domain: Domain, points: Array) -> Array:
     return x.astype(complex) if kit.is_complex else x
 
 
+def _pace(history: list[tuple[int, float]], tol: float) -> float:
+    """The share of units to add: about half of what the recent rate says is still needed."""
+    count, error = history[-1]
+    before, earlier = next((pair for pair in history[::-1] if pair[0] <= count / 1.6), (0, 0.0))
+    rate = np.log(earlier / error) / np.log(count / before) if before else 0
+    return float(np.clip(0.5 * np.log(error / tol) / max(rate, 0.5), 0.05, 0.25))
+
+
 def fit_ridge(
     kit: Kit,
     domain: Domain,
@@ -208,7 +231,7 @@ def fit_ridge(
     effort: float = 1.0,
     most: int = _MOST_UNITS,
 ) -> tuple[Solution, float]:
-    """The first sum found within `tol` at all the points, or else the best; and its error.
+    """The shortest sum found within `tol` at all the points, or else the best; and its error.
 
     Any prefix of the points must cover the domain. The error includes the units' noise.
     """
@@ -230,14 +253,16 @@ def fit_ridge(
             ] = True
             problem = LeastSquares(kit, x[active], y[active], emphasis[active])
             solution = problem.solve(weights)
-            if adding:
-                pool = candidates(
-                    kit, x[active], need[active] / need.max() + 1e-3, weights, 100 + 6 * adding, rng
-                )
+            spare = int(0.4 * count) * (count > 12)  # extra units, of which the best stay
+            if adding > 0:
+                shares = need[active] / need.max() + 1e-3
+                size = 100 + 6 * adding + 4 * spare
+                pool = candidates(kit, x[active], shares, weights, size, rng)
                 steepest = max(steepest, 4 * float(np.abs(pool).max()))
-                solution = problem.grow(solution, pool, adding)
+                solution = problem.grow(solution, pool, adding + spare)
+            solution = problem.prune(solution, len(solution.weights) - count)
             solution = problem.refine(
-                solution, int(np.clip(600 / (count * x.shape[1]), 2, 8)), steepest
+                solution, int(np.clip(600 / (count * x.shape[1]), 3, 8)), steepest
             )
             weights, work = (
                 solution.weights,
@@ -250,15 +275,20 @@ def fit_ridge(
             error = float(
                 need.max() + 4 * np.linalg.norm(solution.outer[:-1] * solution.noise[:, None])
             )
-            best = (solution, error) if best is None or error < best[1] else best
+            best = (solution, error) if best is None or error < max(best[1], tol) else best
             history.append((count, best[1]))
             progress.report(f"ridge sum: {count} units, error {best[1]:.1e}")
             # With symmetry, a plateau can last until there are units for a whole new degree.
             patient = count <= (16 if domain.dimension == 1 else 90)
             stalled = not patient and best[1] > 0.7 * min(e for k, e in history if k <= count / 2.5)
-            if error <= tol or stalled or count >= most or work > _WORK * effort:
-                return best
             emphasis = emphasis**0.7 * (0.05 + need / need[active].max()) ** 0.7
-            close = error < 1.5 * tol and adding > 0
-            pace = 0.08 if error < 4 * tol else 0.25
-            adding = 0 if close else min(max(1, round(pace * count)), most - count)
+            close = error < 1.5 * tol and adding != 0  # reweighting alone may do
+            if best[1] <= tol:
+                if count < 24 or work > _WORK * effort / 2 or not (error <= tol or close):
+                    return best
+                adding = -(count // 12) if error <= tol else 0
+            elif stalled or count >= most or work > _WORK * effort:
+                return best
+            else:
+                more = min(max(1, round(_pace(history, tol) * count)), most - count)
+                adding = 0 if close else more

@@ -95,7 +95,8 @@ def _polynomial(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
 
 def _ridge(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
     domain, (points, values) = problem.domain, _pool(problem)
-    kit = replace(kit, drift=16 * kit.drift)  # a long sum is carried through many layers
+    if not kit.alternating:
+        kit = replace(kit, drift=16 * kit.drift)  # a long sum is carried through many layers
     inputs, count = range(len(domain.regions)), values.shape[1]
     reach = Domain(tuple(kit.reach(region, 0.0) for region in domain.regions))
     for groups in ([slice(count)], [slice(k, k + 1) for k in range(count)])[: 1 + (count > 1)]:
