@@ -1,14 +1,13 @@
 """The driver for the general routes: choose a carry, build, lower, certify, and retry."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from netwright.approximate.kit import Kit
 from netwright.approximate.routes import Route
-from netwright.arrays import quiet
+from netwright.arrays import Array, quiet
 from netwright.certificate import Compiled
 from netwright.errors import OutOfReachError
 from netwright.lower import carry as carries
@@ -19,7 +18,38 @@ from netwright.problem import Problem
 from netwright.program import Program
 from netwright.prove.certify import Trial
 
-_SHARE = 0.75  # of the tolerance for the program; the rest is for carries, rounding and the proof
+
+@dataclass
+class _Aims:
+    """What one build aims for. Each miss adjusts them, by its cause."""
+
+    share: float = 0.75  # of tol for the program; the rest is for carries, rounding and the proof
+    caution: float = 1.0  # how much the fits overrate noise, which keeps their weights small
+    stretch: float = 1.0  # of the carries' step
+    trouble: tuple[Array, ...] = ()
+
+    def for_tolerance(self, miss: float, own: float, added: float, inexact: bool) -> None:
+        """The errors are in units of tol: the program's own, and what the network adds."""
+        if added > 0.25:  # the carries round: a longer alternating step helps
+            self.stretch, self.caution = 4.0 if inexact else 1.0, self.caution * 4
+        if own > 0.5:
+            self.share *= max(0.8 / miss, 0.25)
+
+    def for_proof(self, miss: float, excess: float, rounding: float, inexact: bool) -> None:
+        """The network is within tol, and its bound is `excess` times the program's error."""
+        if miss < 1.3:
+            self.share *= 0.75
+        elif excess > 3 and (inexact or rounding > 0.03):
+            self.caution *= 4 * miss
+            if inexact:  # a shorter step errs less, though it rounds worse
+                self.share *= 0.6
+                self.stretch /= 2 if rounding < 0.15 else 1
+        else:
+            self.share *= max(0.8 / miss, 0.25)
+
+
+def _is_inexact(limits: Limits, carry: Carry | None) -> bool:
+    return carry is not None and carry.error > 1e3 * limits.eps
 
 
 def total(result: Compiled) -> float:
@@ -28,10 +58,9 @@ def total(result: Compiled) -> float:
 
 def kit_for(limits: Limits, carry: Carry | None, caution: float = 1.0) -> Kit:
     drift = 2.0 ** math.ceil(math.log2(4 * caution * (carry.error if carry else limits.eps)))
-    kind = carry.kind if carry and carry.error > 1e3 * limits.eps else ""
-    conjugate = carry is not None and carry.kind == "conjugate"
-    alternating = kind in ("one neuron", "conjugate")
-    return Kit(limits.activation, limits.eps * caution, drift, conjugate, alternating)
+    kind = carry.kind if carry else ""
+    alternating = kind in ("one neuron", "conjugate") and _is_inexact(limits, carry)
+    return Kit(limits.activation, limits.eps * caution, drift, kind == "conjugate", alternating)
 
 
 def mildest(limits: Limits, carry: Carry | None, program: Program, relative: float) -> Carry | None:
@@ -57,6 +86,10 @@ class Search:
         return self.problem.tol
 
     @property
+    def relative(self) -> float:
+        return self.tol / (self.problem.size + self.tol)
+
+    @property
     def succeeded(self) -> bool:
         return self.best is not None and total(self.best) <= self.tol
 
@@ -67,19 +100,16 @@ class Search:
         if self.best is None or rank(result) < rank(self.best):
             self.best = result
 
-    def _trial(
-        self, programs: Iterator[Program], carry: Carry | None, relative: float, stretch: float
-    ) -> Trial:
-        obstacle = OutOfReachError()
-        for program in programs:
-            chosen = mildest(self.limits, carry, program, relative)
+    def _trial(self, route: Route, carry: Carry | None, aims: _Aims) -> Trial:
+        """The route's first program that fits within the limits, lowered and measured."""
+        problem = replace(self.problem, trouble=aims.trouble) if aims.trouble else self.problem
+        kit, obstacle = kit_for(self.limits, carry, aims.caution), OutOfReachError()
+        for program in route(kit, problem, aims.share * self.tol):
+            # A retry takes the most exact carry, however large its weights.
+            chosen = mildest(self.limits, carry, program, 0.0 if aims.trouble else self.relative)
+            chosen = chosen and replace(chosen, step=chosen.step * aims.stretch)
             try:
-                network, witness = lower(
-                    program,
-                    chosen and replace(chosen, step=chosen.step * stretch),
-                    self.limits,
-                    0.01 * self.tol / (self.problem.size + self.tol),
-                )
+                network, witness = lower(program, chosen, self.limits, 0.01 * self.relative)
                 return Trial(network, self.problem, witness)
             except TooNarrowError as error:
                 obstacle = error
@@ -103,60 +133,40 @@ class Search:
 
     def _refine(self, name: str, route: Route, carry: Carry | None) -> bool:
         """Build with one carry, and retry on a near miss. True if a better carry might help."""
-        problem, share, caution, stretch = self.problem, _SHARE, 1.0, 1.0
-        relative, previous = self.tol / (problem.size + self.tol), math.inf
-        inexact = carry is not None and carry.error > 1e3 * self.limits.eps
+        aims, inexact, previous = _Aims(), _is_inexact(self.limits, carry), math.inf
         for _ in range(4):
-            programs = route(kit_for(self.limits, carry, caution), problem, share * self.tol)
-            trial = self._trial(programs, carry, relative, stretch)
-            certificate, met_before = trial.certify(self.tol), self.succeeded
+            trial, met_before = self._trial(route, carry, aims), self.succeeded
+            certificate = trial.certify(self.tol)
             self._record(Compiled(trial.network, certificate, self.problem, name, trial.witness))
             own, added = self._causes(trial)
-            miss = (trial.proved + trial.rounding if self.succeeded else trial.error) / self.tol
-            previous = previous if met_before == self.succeeded else math.inf
-            slow = name == "ridge" and trial.network.units > 150  # a longer sum rarely proves
-            unfitted = own > max(0.1 * problem.size, 10 * self.tol)
-            hopeless = unfitted or not miss < min(
-                0.85 * previous, (1.5 if slow else 200) if self.succeeded else 1e4
-            )
+            unfitted = own > max(0.1 * self.problem.size, 10 * self.tol)
             # After a shortfall the fit itself has given up, and asking for more cannot help.
-            if (
-                certificate.kind == "proved"
-                or hopeless
-                or (trial.witness and trial.witness.program.shortfall)
-            ):
+            given_up = unfitted or (trial.witness and trial.witness.program.shortfall)
+            if self.succeeded:
+                slow = name == "ridge" and trial.network.units > 150  # a longer sum rarely proves
+                miss, reach = (trial.proved + trial.rounding) / self.tol, 1.5 if slow else 200
+            else:
+                miss, reach = trial.error / self.tol, 1e4
+            reach = min(reach, 0.85 * previous) if met_before == self.succeeded else reach
+            if certificate.kind == "proved" or given_up or not miss < reach:
                 break
-            previous, relative = miss, 0.0
-            if self.succeeded and miss < 1.3:
-                share *= 0.75  # the proof nearly closed
-            elif self.succeeded:
-                # Only the proof is open. A shorter step errs less, though it rounds worse.
-                carried = trial.proved > 3 * own and (inexact or trial.rounding > 0.03 * self.tol)
-                caution *= 4 * miss if carried else 1
-                stretch /= 2 if carried and inexact and trial.rounding < 0.15 * self.tol else 1
-                share *= (0.6 if inexact else 1) if carried else max(0.8 / miss, 0.25)
-            elif added > 0.25 * self.tol:
-                # The carries round: a longer alternating step helps, as do smaller weights.
-                stretch, caution = 4.0 if inexact else 1.0, caution * 4
-            if not self.succeeded and own > 0.5 * self.tol:
-                share *= max(0.8 / miss, 0.25)
-            problem = replace(problem, trouble=(*problem.trouble, trial.worst.points))
+            if self.succeeded:
+                aims.for_proof(
+                    miss, trial.proved / (own + 1e-300), trial.rounding / self.tol, inexact
+                )
+            else:
+                aims.for_tolerance(miss, own / self.tol, added / self.tol, inexact)
+            previous, aims.trouble = miss, (*aims.trouble, trial.worst.points)
         return carry is not None and (added > 0.1 * own or (inexact and not unfitted))
 
     def attempt(self, name: str, route: Route) -> None:
-        needed = self.tol / (self.problem.size + self.tol) / 30
+        needed = self.relative / 30
         offered: list[Carry | None] = [
             *carries.offered(self.limits.activation, self.limits.dtype, needed, self.conjugates)
         ]
         if self.limits.depth == 2:
-            offered = [
-                None,
-                *(
-                    c
-                    for c in offered[:1]
-                    if c and c.layers == 1 and name not in ("ridge", "doubling")
-                ),
-            ]
+            shallow = name in ("ridge", "doubling")  # nothing in it needs carrying
+            offered = [None, *(c for c in offered[:1] if c and c.layers == 1 and not shallow)]
         tried, cramped = math.inf, math.inf
         for carry in offered or [None]:
             if self.succeeded or (carry and (carry.error > tried / 5 or carry.neurons >= cramped)):

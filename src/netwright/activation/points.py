@@ -194,7 +194,8 @@ def base_points(activation: Activation) -> BasePoints:
         return None
 
     mixed = invertible = None
-    for z in np.concatenate([np.round(generic[:8], 2), generic]).tolist():
+    modest = generic[np.argsort(np.abs(np.abs(generic) - 1.5))[:8]]  # easier to read and to plot
+    for z in np.concatenate([np.round(modest, 2), generic]).tolist():
         a, b, c, d = slope_balls(activation, z)
         first, second = a * a + b * b, c * c + d * d
         mixed = z if mixed is None and first > 0 and second > 0 else mixed

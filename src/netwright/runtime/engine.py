@@ -32,7 +32,7 @@ class Packed:
             both = np.zeros((sizes[k + 1] * group, weight.shape[1] + 1), weight.dtype)
             both[: len(bias), :-1], both[: len(bias), -1] = weight, bias
             both = both.reshape(sizes[k + 1], group, -1)
-            row, column = both[..., :-1].any(axis=1).nonzero()
+            row, column = np.nonzero(both[..., :-1].any(axis=1))
             values.append(both[row, :, column])
             biases.append(both[..., -1].copy())
             rows.append(row + count)

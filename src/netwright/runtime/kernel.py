@@ -27,7 +27,7 @@ _KERNELS: dict[str, tuple[tuple[Expr, ...], int, bool]] = {}  # the arguments of
 _FLUSH_TO_ZERO = 0x8000  # a bit of the x86 register MXCSR
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _swap_flush(_typing: Any, _wanted: Any) -> Any:
     """Set the flush-to-zero bit, and return what it was. An x86 core takes a hundred cycles
     over each subnormal result, and the powers of a carry's tiny input are full of them."""
