@@ -74,6 +74,13 @@ def test_circuits_are_proved(target, domain, tol):
     assert oracle.error(result, target, domain, "relu", 1000) <= tol
 
 
+@pytest.mark.parametrize("target", ["abs(x*x*y)*y", "abs(x-0.3*y)*y", "sin(x*y/1e3)"])
+def test_smooth_activations_prove_straight_and_cornered_nodes(target):
+    result = nw.compile(target, BOX, tol=1e-5, activation="sigmoid")
+    assert result.certificate.kind == "proved"
+    assert oracle.error(result, target, BOX, "sigmoid") <= 1e-5
+
+
 def test_branches_that_join_up_need_no_jump():
     target = "where(x>y,exp(x),exp(y)*cos(x-y))"
     assert oracle.error(nw.compile(target, BOX, tol=1e-5), target, BOX, "relu") <= 1e-5

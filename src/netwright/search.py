@@ -18,6 +18,9 @@ from netwright.problem import Problem
 from netwright.program import Program
 from netwright.prove.certify import Trial
 
+_FITTED = ("ridge", "doubling")  # the routes that fit one long sum to the whole target
+_MOST_LONG_FITS = 3
+
 
 @dataclass
 class _Aims:
@@ -79,6 +82,7 @@ class Search:
     conjugates: bool = True  # whether a carry may conjugate the units' values
     best: Compiled | None = None
     obstacles: dict[str, str] = field(default_factory=dict)
+    long_fits: int = 0  # each takes seconds, so a hopeless request gets only a few
 
     @property
     def tol(self) -> float:
@@ -142,8 +146,10 @@ class Search:
             unfitted = own > max(0.1 * self.problem.size, 10 * self.tol)
             # After a shortfall the fit itself has given up, and asking for more cannot help.
             given_up = unfitted or (trial.witness and trial.witness.program.shortfall)
-            if self.succeeded:
-                slow = name == "ridge" and trial.network.units > 150  # a longer sum rarely proves
+            slow = name in _FITTED and trial.network.units > 150
+            self.long_fits += slow
+            given_up = given_up or (slow and self.long_fits >= _MOST_LONG_FITS)
+            if self.succeeded:  # a long sum that is far from a proof gets no nearer by growing
                 miss, reach = (trial.proved + trial.rounding) / self.tol, 1.5 if slow else 200
             else:
                 miss, reach = trial.error / self.tol, 1e4
@@ -165,11 +171,13 @@ class Search:
             *carries.offered(self.limits.activation, self.limits.dtype, needed, self.conjugates)
         ]
         if self.limits.depth == 2:
-            shallow = name in ("ridge", "doubling")  # nothing in it needs carrying
+            shallow = name in _FITTED  # nothing in it needs carrying
             offered = [None, *(c for c in offered[:1] if c and c.layers == 1 and not shallow)]
         tried, cramped = math.inf, math.inf
         for carry in offered or [None]:
-            if self.succeeded or (carry and (carry.error > tried / 5 or carry.neurons >= cramped)):
+            if self.succeeded or (name in _FITTED and self.long_fits >= _MOST_LONG_FITS):
+                return
+            if carry and (carry.error > tried / 5 or carry.neurons >= cramped):
                 continue
             try:
                 if not self._refine(name, route, carry):

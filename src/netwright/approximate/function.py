@@ -12,11 +12,12 @@ from netwright.approximate.ramps import ramp_block
 from netwright.approximate.ridge import as_block, fit_ridge
 from netwright.arrays import Array
 from netwright.bound.search import features
+from netwright.bound.singular import zeros
 from netwright.domain import Domain, Interval
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate_accurately
-from netwright.expr.graph import Expr
+from netwright.expr.graph import Expr, ordered
 from netwright.expr.rewrite import is_polynomial
 from netwright.program import Block
 
@@ -117,10 +118,24 @@ def _by_corners(kit: Kit, target: _Target, incoming: float, frugal: bool) -> Fit
     )
 
 
+def _near_corners(target: _Target) -> Array:
+    """Points at every distance from each corner or root: a smooth sum errs most there."""
+    region, causes = target.region, []
+    for e in ordered(target.graph):
+        causes += e.args[:1] * (e.op in ("abs", "relu", "where"))
+        causes += [base for base, q in al.factors(e) if q.denominator > 1]
+    found = [zeros(e, Domain((region,)))[:8, 0] for e in causes[:8] if e.variables]
+    nearest = np.clip(0.1 * target.tol / target.lipschitz / region.radius, 1e-13, 1e-3)
+    steps = region.radius * np.geomspace(nearest, 0.03, 150)
+    x = np.add.outer(np.concatenate([[], *found]), np.concatenate([-steps, [0], steps])).ravel()
+    return x[(x >= region.lo) & (x <= region.hi)]
+
+
 def _by_ridge(kit: Kit, target: _Target, incoming: float) -> Fitted:
     domain, rng = Domain((target.region,)), np.random.default_rng(0)
-    order = np.append([0, -1], rng.permutation(len(target.x)))
-    points, values = target.x[order, None], target.y[order]
+    x = np.union1d(target.x, _near_corners(target))
+    x = x[np.append([0, -1], rng.permutation(len(x)))]
+    points, values = x[:, None], target(x)
     wobble = min(incoming, target.tol) / target.lipschitz
     if kit.is_complex:  # a real value arrives with a small imaginary error, which must not matter
         points = points + 0.3j * wobble * rng.choice([-1, 1], points.shape)

@@ -99,13 +99,20 @@ def one_argument_form(roots: Sequence[Expr]) -> tuple[list[Expr], list[Expr]]:
 
 
 @lru_cache(maxsize=256)
-def with_directions(graph: tuple[Expr, ...]) -> tuple[Expr, ...]:
-    """x / |z| and y / |z| as single nodes, whose enclosures stay bounded on cells that hold 0."""
+def bounded_form(graph: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """The same activation, with enclosures that stay small on cells that hold 0.
+
+    x / |z| and y / |z| become single nodes, and a branch on the sign of x sees only its own side.
+    """
     x, y = al.variable(0), al.variable(1)
     square = al.add(al.power(x, 2), al.power(y, 2))
 
     def rule(e: Expr, args: list[Expr]) -> Expr:
         e = al.rebuild(e, args)
+        if e.op == "where" and e.args[0] is x and not is_polynomial(al.add(*e.args[1:])):
+            sides = [al.scale(s, al.call("relu", al.scale(s, x))) for s in (1, -1)]
+            pairs = zip(e.args[1:], sides, strict=True)
+            return al.where(x, *(al.replace([branch], {x: side})[0] for branch, side in pairs))
         powers = dict(al.factors(e))
         for part, op in ((x, "cosarg"), (y, "sinarg")):
             if powers.get(square) == Fraction(-1, 2) and powers.get(part, 0) >= 1:

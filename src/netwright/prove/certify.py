@@ -33,7 +33,8 @@ def prove(
 ) -> tuple[float, Array]:
     """A proved bound, which may be infinite, and the points that the search found worst."""
     piecewise = network.activation.ramp and problem.domain.dimension == 1 and problem.formulas
-    if witness and not (piecewise and network.depth <= 2):
+    direct = problem.domain.dimension == 1 and problem.formulas and network.depth <= 2
+    if witness and not direct:
         try:
             return _by_witness(network, problem, witness, limit)
         except OutOfReachError:

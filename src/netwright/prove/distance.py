@@ -15,7 +15,7 @@ from netwright.expr.enclose import enclose
 from netwright.expr.evaluate import evaluate
 from netwright.expr.graph import Expr, ordered
 from netwright.expr.interval import Intervals
-from netwright.expr.rewrite import with_directions
+from netwright.expr.rewrite import bounded_form
 from netwright.expr.taylor import UP, Model, Stack, basis
 
 RealLayers = Sequence[tuple[Array, Array]]  # acting on real coordinates
@@ -26,7 +26,7 @@ WORK = 1.2e8  # Taylor coefficients that one search may compute: a few seconds
 def activate(graph: tuple[Expr, ...], parts: int, inputs: Stack) -> Stack:
     """A graph of one real or complex variable, on every unit."""
     models = enclose(
-        with_directions(graph), [inputs.flat(slice(k, None, parts)) for k in range(parts)]
+        bounded_form(graph), [inputs.flat(slice(k, None, parts)) for k in range(parts)]
     )
     return Stack.interleave(models, inputs.rest.shape[1])
 

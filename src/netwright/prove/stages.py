@@ -41,6 +41,19 @@ def _inside(region: Region, error: float, reach: Region) -> bool:
     return min(room) >= error * UP
 
 
+def _line_error(form: Form, stage: Stage, regions: list[Region], errors: list[float]) -> float:
+    """A function of one real value that is near enough to a straight line."""
+    _require(len(regions) == 1 and regions[0].real, "a sum stands for a formula that is not linear")
+    slope, constant = complex(form.terms.get(stage.operands[0], 0)), complex(form.constant)
+    line = al.add(
+        al.multiply(al.complex_number(slope), al.variable(0)), al.complex_number(constant)
+    )
+    misses = [
+        extent(p, Domain(tuple(regions))) for p in al.parts(al.subtract(stage.local[0], line))
+    ]
+    return (float(np.linalg.norm(np.abs(misses).max(axis=1))) + abs(slope) * errors[0]) * UP
+
+
 def _sum_error(form: Form, stage: Stage, regions: list[Region], errors: list[float]) -> float:
     """A stage that is one sum: compare its weights with the formula's."""
     constant, items = al.terms(stage.local[0])
@@ -54,7 +67,8 @@ def _sum_error(form: Form, stage: Stage, regions: list[Region], errors: list[flo
     for index in [None, *range(len(regions))]:
         weight = form.constant if index is None else form.terms.get(stage.operands[index], 0)
         miss = al.subtract(al.add(*wanted.get(index, [])), al.complex_number(complex(weight)))
-        _require(not miss.variables, "a sum stands for a formula that is not linear")
+        if miss.variables:
+            return _line_error(form, stage, regions, errors)
         centre, radius = (
             (float(abs(exact)), 0.0)
             if (exact := al.rational(miss)) is not None
