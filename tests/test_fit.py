@@ -128,3 +128,15 @@ def test_a_heavily_oversampled_amplifier():
     result = nw.fit(z[:9000], noisy[:9000], taps=10)
     assert result.report.held_out.nmse_db < -50
     assert nmse(result, z, wanted, 10, slice(9000, None)) < -50
+
+
+def test_a_fit_that_float32_cannot_run_is_refused():
+    with pytest.raises(nw.ToleranceError, match="offset from x"):
+        nw.fit(X + 1e9, np.sin(6 * X), units=5, dtype="float32")
+
+
+def test_a_depth_limit_holds_for_several_variables():
+    x = np.random.default_rng(0).random((300, 2))
+    result = nw.fit(x, x[:, 0] * x[:, 1], tol=1e-3, max_depth=2)
+    assert result.network.depth == 2
+    assert np.abs(run(result, x) - x[:, 0] * x[:, 1]).max() <= 1e-3

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from netwright.approximate import regression, segmented
-from netwright.approximate.circuit import STYLES, build_circuit
+from netwright.approximate.circuit import circuits
 from netwright.approximate.kit import Kit
 from netwright.approximate.piecewise import MAX_PIECES
 from netwright.approximate.ramps import Polyline
 from netwright.arrays import Array, quiet, reproducible, round_up
+from netwright.bound.polyline import linear_pieces
 from netwright.certificate import Compiled, Errors, FitReport
-from netwright.compiler import choose_activation, refusal
+from netwright.compiler import choose_activation
 from netwright.errors import (
     InputError,
     OutOfReachError,
@@ -46,7 +47,12 @@ def _result(
 ) -> Compiled:
     x, y = samples.x, samples.y
     unseen = None if held_out is None else _errors(held_out, y[samples.held])
-    fitted = network(x)
+    if method == "piecewise" and network.depth == 2 and len(x) * network.units > 2e9:
+        assert network.activation.ramp  # running every unit at every sample would be quadratic
+        pieces = linear_pieces(network.layers, network.activation.ramp, x.min(), x.max())
+        fitted = Polyline(pieces.knots, pieces.values)(x[:, 0])
+    else:
+        fitted = network(x)
     report = FitReport(len(x), _errors(fitted, y), unseen, samples.taps, (x, y))
     return Compiled(
         network, on_samples(network, problem, x, y, fitted), problem, method, None, report
@@ -94,7 +100,7 @@ def _fit_polyline(
         line = polyline(slice(None), units, aim, 1.0)
         if held_out is None and held.any() and np.ptp(x[~held]) > 0:
             blind = polyline(~held, len(line.knots) - 1, aim, 0.1)
-            held_out = np.column_stack([np.interp(x[held], blind.knots, v) for v in blind.values.T])
+            held_out = blind(x[held])
         try:
             network = lower_polyline(line, problem, limits)[0]
         except OutOfReachError as error:
@@ -117,7 +123,7 @@ def _lower(model: regression.Polynomial, offset: Array, accuracy: float, limits:
     )
 
     def route(kit: Kit, _: Problem, tol: float) -> Iterator[Program]:
-        return (build_circuit(kit, roots, domain, tol, style) for style in STYLES)
+        return circuits(kit, roots, domain, tol)
 
     values, search = len(domain.regions) + len(roots), Search(problem, limits)
     widths: list[float] = [limits.width]
@@ -129,9 +135,11 @@ def _lower(model: regression.Polynomial, offset: Array, accuracy: float, limits:
         if not search.succeeded:
             search.limits = replace(limits, width=width)
             search.attempt("polynomial", route)
-    if not search.best or total(search.best) > 5 * accuracy:
-        raise refusal(
-            problem, limits, None, search.obstacles or {"polynomial": "its network is too inexact"}
+    if not search.best or total(search.best) > max(5 * accuracy, 0.01 * problem.size):
+        cause = search.obstacles.get("polynomial", "its network is too inexact")
+        raise ToleranceError(
+            f"The fit is a polynomial of {len(model.terms)} terms, and {cause}. Raise max_width "
+            "or max_depth, use float64, or choose another activation."
         )
     return search.best.network
 
@@ -158,9 +166,10 @@ def _fit_polynomial(samples: Samples, problem: Problem, limits: Limits) -> Compi
     if tol and worst(model) < tol:
         accuracy = (tol - worst(model)) / 2
     network = _lower(model, offset, accuracy, limits)
-    return _result(
-        network, problem, "polynomial", samples, blind(x[held]) + offset if held.any() else None
-    )
+    held_out = None
+    if held.any():  # the blind fit's values, with what lowering adds to them
+        held_out = blind(x[held]) + network(x[held]) - model(x[held])
+    return _result(network, problem, "polynomial", samples, held_out)
 
 
 def fit_samples(
@@ -196,6 +205,13 @@ def fit_samples(
             "out for a least-squares fit.",
             result,
             point,
+        )
+    rounding, size = result.certificate.rounding, np.abs(samples.y - samples.y.mean(axis=0)).max()
+    if not tol and rounding > max(0.1 * size, 1e3 * limits.eps * np.abs(samples.y).max(), 1e-100):
+        raise ToleranceError(
+            f"Rounding in {limits.dtype} may add {round_up(rounding)} to a fit whose samples vary "
+            f"by {size:.3g}. Subtract any large offset from x, or use float64.",
+            result,
         )
     return result
 

@@ -1,7 +1,7 @@
 """A formula's graph, node by node, so the size grows with the formula and not the dimension."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from netwright import progress
 from netwright.approximate import quadratics
@@ -15,8 +15,6 @@ from netwright.expr import algebra as al
 from netwright.expr.evaluate import constant
 from netwright.expr.graph import Expr
 from netwright.program import Block, Builder, Form, Program
-
-STYLES = ("wide", "frugal", "unshared")  # each needs fewer registers than the one before
 
 # A node's size grows like this weight times log(1 / error), so errors in these ratios are cheapest.
 _WEIGHTS = {
@@ -142,3 +140,13 @@ def build_circuit(
         if len(builder.stages) > _MOST_NODES:
             raise OutOfReachError(f"the circuit has more than {_MOST_NODES:,} nodes")
     return builder.finish(made)
+
+
+def circuits(kit: Kit, roots: Sequence[Expr], domain: Domain, tol: float) -> Iterator[Program]:
+    """The smallest circuit first, and then those that need fewer registers or fewer layers."""
+    kinds = [(0, "wide"), (0, "frugal")]
+    kinds += (
+        [(2, "wide"), (1, "wide"), (1, "unshared")] if kit.activation.ramp else [(0, "unshared")]
+    )
+    for folds, style in kinds:
+        yield build_circuit(replace(kit, folds=folds), roots, domain, tol, style)

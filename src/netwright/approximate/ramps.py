@@ -17,6 +17,9 @@ class Polyline:
     knots: Array
     values: Array
 
+    def __call__(self, x: Array) -> Array:
+        return np.column_stack([np.interp(x, self.knots, v) for v in self.values.T])
+
     @property
     def slopes(self) -> Array:
         return np.diff(self.values, axis=0) / np.diff(self.knots)[:, None]

@@ -10,7 +10,7 @@ import numpy as np
 from netwright.activation.catalogue import Activation
 from netwright.activation.points import corners, switches
 from netwright.activation.smoothness import polyharmonic_order
-from netwright.approximate.circuit import STYLES, build_circuit
+from netwright.approximate.circuit import build_circuit, circuits
 from netwright.approximate.decompose import Decomposer, T, decompose
 from netwright.approximate.doubling import build_doubling
 from netwright.approximate.kit import Kit
@@ -73,11 +73,7 @@ def _circuit(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
     if not problem.formulas:
         raise OutOfReachError("a circuit needs a formula")
     roots = _without_branches(_exprs(problem, kit), problem.domain)
-    for style in STYLES[: 2 + kit.is_complex]:
-        yield build_circuit(kit, roots, problem.domain, tol, style)
-    if kit.activation.ramp:
-        for folds, style in ((2, "wide"), (1, "wide"), (1, "unshared")):
-            yield build_circuit(replace(kit, folds=folds), roots, problem.domain, tol, style)
+    yield from circuits(kit, roots, problem.domain, tol)
 
 
 def _polynomial(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
@@ -89,8 +85,7 @@ def _polynomial(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:
         return
     share = 0.5 * tol / problem.typical.shape[1] ** 0.5
     roots = fit_polynomial(problem.values, problem.domain, share, _pool(problem)[0])
-    for style in STYLES:
-        yield build_circuit(kit, roots, problem.domain, 0.5 * tol, style)
+    yield from circuits(kit, roots, problem.domain, 0.5 * tol)
 
 
 def _ridge(kit: Kit, problem: Problem, tol: float) -> Iterator[Program]:

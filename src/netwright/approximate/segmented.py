@@ -177,6 +177,6 @@ def within_samples(x: Array, low: Array, high: Array, tol: float) -> Polyline:
         if len(knots) and not (
             overshoot and len(_wild_gaps(line, x, np.concatenate(gates)[:, None]))
         ):
-            miss = np.abs(np.interp(x, line.knots, line.values[:, 0])[:, None] - [low, high]).max()
+            miss = np.abs(line(x) - [low, high]).max()
             lines += [line] * bool(miss <= tol * (1 + 1e-7))
     return min([*lines, Polyline(x, middle)], key=lambda line: len(line.knots))
