@@ -110,6 +110,8 @@ def _by_corners(kit: Kit, target: _Target, incoming: float, frugal: bool) -> Fit
             return _by_polynomial(kit, target, series, error, incoming, frugal)
         x, y = piecewise.sample(target, region, tol, target.details, 0.02)
         line = piecewise.within(x, y, 0.97 * tol)
+        if line and abs(line.slopes[-1, 0]) > 100 * np.median(np.abs(line.slopes)) > 0:
+            line = piecewise.from_both_ends(x, y, 0.97 * tol)
     if line is None:
         raise OutOfReachError(f"a node needs more than {piecewise.MAX_PIECES:,} linear pieces")
     lipschitz = float(np.abs(line.slopes).max()) + 1e-300
@@ -120,7 +122,7 @@ def _by_corners(kit: Kit, target: _Target, incoming: float, frugal: bool) -> Fit
 
 def _near_corners(target: _Target) -> Array:
     """Points at every distance from each corner or root: a smooth sum errs most there."""
-    region, causes = target.region, []
+    region, causes = target.region, list[Expr]()
     for e in ordered(target.graph):
         causes += e.args[:1] * (e.op in ("abs", "relu", "where"))
         causes += [base for base, q in al.factors(e) if q.denominator > 1]

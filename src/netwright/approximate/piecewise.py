@@ -80,6 +80,22 @@ def within(x: Array, y: Array, tol: float, most: int = MAX_PIECES) -> Polyline |
     return Polyline(knots[distinct], values[distinct, None]) if 0 < len(knots) <= most + 1 else None
 
 
+def from_both_ends(x: Array, y: Array, tol: float) -> Polyline | None:
+    """As `within`, with each end piece as flat as it can be. At an infinite slope, the short
+    piece that the search ends with would magnify every error in its argument."""
+    middle, halves = len(x) // 2, []
+    for sign, rows in ((1, slice(middle + 1)), (-1, slice(None, middle - 1, -1))):
+        room = np.append(np.full(len(x[rows]) - 1, tol), 0.0)  # the halves meet on the curve
+        gates = y[rows, 0] - room, y[rows, 0] + room
+        knots, values = fewest_links(sign * x[rows], *gates, MAX_PIECES // 2, 0.0)
+        if not len(knots):
+            return None
+        halves.append(np.column_stack([sign * knots, values])[::sign])
+    knots, values = np.concatenate(halves).T
+    distinct = np.diff(knots, prepend=-np.inf) > 0
+    return Polyline(knots[distinct], values[distinct, None])
+
+
 def least_error(x: Array, y: Array, pieces: int, guess: float) -> tuple[Polyline, float]:
     """The least tolerance that `pieces` reach on the samples, by bisection."""
     low, high, floor = 0.0, guess, 4 * np.spacing(np.abs(y).max())
