@@ -14,10 +14,10 @@ def _compile(formula, domain, tol):
 
 
 def _growth():
-    table("Growth with the formula", "terms", "seconds", "MB", "units", "certificate")
+    table("Growth with a formula of 8 variables", "terms", "seconds", "MB", "units", "certificate")
     for count in (3, 30, 300):
-        formula = "+".join(f"sin(v{k}*v{k + 1}+{k})" for k in range(count))
-        domain = {f"v{k}": (0, 1) for k in range(count + 1)}
+        terms = (f"sin(v{k % 8}*(v{(k + 3) % 8}+{k}/{count}))" for k in range(count))
+        formula, domain = "+".join(terms), {f"v{k}": (0, 1) for k in range(8)}
         (seconds, _, (units, claim)), memory = apart(_compile, formula, domain, 1e-5 * count)
         row(count, seconds, round(memory), units, claim.kind)
 

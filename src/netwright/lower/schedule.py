@@ -199,7 +199,7 @@ class _Scheduler:
             self.held = self.proposed
             # Two very wide layers in a row are cheaper with only the registers between them.
             if (
-                self.breadth == _BREADTH
+                0 < self.breadth < math.inf
                 and layers
                 and min(layers[-1].width, layer.width) > max(8 * len(before) * self.cost, 100)
             ):
@@ -243,8 +243,10 @@ def schedule(
     program: Program, carry: Carry | None, width: float, shallow: bool, fragile: Fragile
 ) -> Schedule:
     """As `shallow` as the width allows, or else with few weights."""
+    # Every layer carries the inputs, so with many of them each layer should do more.
+    breadth = math.inf if shallow else max(_BREADTH, 1.5 * len(program.domain.regions))
     try:
-        return _Scheduler(program, carry, width, math.inf if shallow else _BREADTH, fragile).run()
+        return _Scheduler(program, carry, width, breadth, fragile).run()
     except TooNarrowError:
         if width < 8:  # nothing ran out of turn
             raise

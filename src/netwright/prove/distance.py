@@ -111,7 +111,7 @@ def distance(
     with quiet():
         upper, seen = measure(points, points)
     resolution = 1.3 * float(np.nan_to_num(upper - seen, posinf=0).max())
-    floor = max(floor + resolution, 0.01 * slack * limit if limit < np.inf else 0)
+    floor = max(floor + 1.3 * resolution, 0.01 * slack * limit if limit < np.inf else 0)
     return supremum(
         measure,
         domain,
