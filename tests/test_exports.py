@@ -75,7 +75,7 @@ def test_float32_says_what_it_can_reach():
 def test_relu_is_plain_and_other_deep_networks_scan(tmp_path):
     for target, domain, width, operators in (
         ("exp(x)", {"x": "0:1"}, 3, {"Gemm", "Relu"}),
-        ("z*exp(30*I*abs(z)**2)", DISC, 4, {"Scan"}),
+        ("z*exp(60*I*abs(z)**2)", DISC, 4, {"Scan"}),
     ):
         result = nw.compile(target, domain, tol=1e-5, max_width=width)
         assert result.network.depth > 64
