@@ -71,6 +71,12 @@ def test_a_carry_at_a_polar_origin_is_proved(activation):
     assert oracle.error(result, BUMP, DISC, activation) <= result.certificate.bound + 1e-6
 
 
+def test_a_long_chain_of_products_keeps_its_ranges():
+    target = "z*exp(60*I*abs(z)**2)"
+    result = nw.compile(target, DISC, tol=1e-5, max_width=5)
+    assert oracle.error(result, target, DISC, "modrelu", 300) <= 1e-5
+
+
 def test_more_width_gives_less_depth():
     options = {"tol": 1e-4, "activation": "split_tanh", "method": "ridge"}
     depths = [nw.compile(BUMP, DISC, max_width=w, **options).network.depth for w in (3, 6, 16)]

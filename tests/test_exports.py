@@ -72,23 +72,29 @@ def test_float32_says_what_it_can_reach():
         nw.compile("exp(x)", {"x": (0, 1)}, tol=1e-9, dtype="float32")
 
 
-def test_relu_is_plain_and_other_deep_networks_scan(tmp_path):
-    for target, domain, width, operators in (
-        ("exp(x)", {"x": "0:1"}, 3, {"Gemm", "Relu"}),
-        ("z*exp(60*I*abs(z)**2)", DISC, 4, {"Scan"}),
-    ):
-        result = nw.compile(target, domain, tol=1e-5, max_width=width)
-        assert result.network.depth > 64
-        check_everywhere(result, target, domain, 1e-5, tmp_path, [on_onnx])
-        model = onnx.load(tmp_path / "net.onnx")
-        onnx.checker.check_model(model, full_check=True)
-        found = {node.op_type for node in model.graph.node}
-        assert found == operators or found & operators == {"Scan"}
-        metadata = {item.key: item.value for item in model.metadata_props}
-        assert (
-            oracle.domain_of(metadata["domain"]) == domain and "proved" in metadata["certificate"]
-        )
-        assert nw.verify(nw.load(tmp_path / "net.onnx")).kind == "proved"
+def exported_operators(result, folder):
+    nw.save(result, folder / "net.onnx")
+    model = onnx.load(folder / "net.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    metadata = {item.key: item.value for item in model.metadata_props}
+    assert metadata["domain"] == str(result.problem.domain) and "proved" in metadata["certificate"]
+    assert nw.verify(nw.load(folder / "net.onnx")).kind == "proved"
+    return {node.op_type for node in model.graph.node}
+
+
+def test_a_deep_relu_network_stays_plain(tmp_path):
+    result = nw.compile("exp(x)", {"x": "0:1"}, tol=1e-5, max_width=3)
+    assert result.network.depth > 64 and exported_operators(result, tmp_path) == {"Gemm", "Relu"}
+    check_everywhere(result, "exp(x)", {"x": "0:1"}, 1e-5, tmp_path, [on_onnx])
+
+
+def test_other_deep_networks_scan(tmp_path):
+    inner, bias, outer = np.random.default_rng(0).standard_normal((3, 80, 2)) @ [1, 1j]
+    wide = nw.Network([(inner[:, None], bias), (outer[None], [0j])], "modrelu")
+    result, points = nw.narrow(wide, DISC, tol=1e-9), oracle.draw(DISC, 200)
+    assert "Scan" in exported_operators(result, tmp_path)
+    expected = oracle.run(wide.layers, "modrelu", points)
+    assert np.abs(on_onnx(result, points, tmp_path) - expected).max() <= 1e-9
 
 
 def test_c_tests_its_domain_and_keeps_text_as_text(tmp_path):

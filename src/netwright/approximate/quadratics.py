@@ -109,6 +109,8 @@ class Plan:
         for j, (meaning, form, u) in enumerate(self.nodes, self.operands):
             wobble = np.asarray(sum(abs(weight) * noise[k] for k, weight in form.terms.items()))
             size = 1.001 * self.bounds[j - self.operands] if self.discs else np.abs(u) * self.margin
+            # This estimate sees no cancellation, so along a long chain it would grow without end.
+            wobble = np.minimum(wobble, 0.5 * np.max(size))
             radius = float(np.max(size + wobble)) * (1 + 1e3 * self.kit.drift + 64 * self.kit.eps)
             scale = radius if meaning == "conj" else radius**2
             share = left / (len(self.values) - j) / (gains[j] + 1e-300)
