@@ -61,6 +61,8 @@ def test_corners_are_exact_with_relu():
         ("6.674e-11*m/r**2", {"m": (1e24, 6e24), "r": (6e6, 4e7)}, 1e-5),
         ("exp(x*y); x*y+sin(x*y)", BOX, 1e-7),
         ("where(x>y,(x-y)**2,0)", BOX, 1e-5),
+        ("sign(log(3))*x*y", BOX, 1e-5),
+        ("sign(y+1)*exp(x)*x", BOX, 1e-5),
         (
             "+".join(f"sin(v{k}*v{k + 1})" for k in range(29)),
             {f"v{k}": (0, 1) for k in range(30)},

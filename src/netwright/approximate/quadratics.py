@@ -89,7 +89,7 @@ class Plan:
                 direct[j] * a + mirrored[j] * b.conj(),
                 direct[j] * b + mirrored[j] * a.conj(),
             )
-            pull = 1 / np.abs(u).max() + strain[j] * (np.abs(a) + np.abs(b))
+            pull = 1 / (np.abs(u).max() + 1e-100) + strain[j] * (np.abs(a) + np.abs(b))
             for k, weight in form.terms.items():
                 direct[k], mirrored[k] = (
                     direct[k] + along * weight,
@@ -111,7 +111,8 @@ class Plan:
             size = 1.001 * self.bounds[j - self.operands] if self.discs else np.abs(u) * self.margin
             # This estimate sees no cancellation, so along a long chain it would grow without end.
             wobble = np.minimum(wobble, 0.5 * np.max(size))
-            radius = float(np.max(size + wobble)) * (1 + 1e3 * self.kit.drift + 64 * self.kit.eps)
+            radius = float(np.max(size + wobble)) or 1.0  # 0 for a factor that is constant
+            radius *= 1 + 1e3 * self.kit.drift + 64 * self.kit.eps
             scale = radius if meaning == "conj" else radius**2
             share = left / (len(self.values) - j) / (gains[j] + 1e-300)
             allowed = min(share, 0.1 / (strains[j] + 1e-300), scale) / scale
@@ -132,6 +133,11 @@ def _rim(region: Region) -> Array:
     return region.center + region.radius * turns
 
 
+def _scale(region: Region) -> float:
+    """The radius, or more for a value so nearly constant that its rounding would exceed it."""
+    return max(region.radius, 1e-9 * abs(region.center), 1e-100)
+
+
 def _centred(k: int, region: Region) -> Form:
     return (Form.of(k) - region.center) * (1 / (region.radius + 1e-100))
 
@@ -141,10 +147,10 @@ def plan_product(kit: Kit, a: Region, b: Region, same: bool) -> Plan:
     grid = [_rim(a)] if same else [g.ravel() for g in np.meshgrid(_rim(a), _rim(b))]
     plan, second = Plan(kit, grid, a.real and b.real), 0 if same else 1
     plan.discs = [(r.center, r.radius) for r in (a, b)[: second + 1] if not (a.real and b.real)]
-    u, v = _centred(0, a), _centred(second, b)
+    u, v = ((Form.of(k) - r.center) * (1 / _scale(r)) for k, r in ((0, a), (second, b)))
     core = plan.product(*((v, u) if a.real else (u, v)), real=a.real + b.real)
     linear = Form.of(0) * b.center + Form.of(second) * a.center - a.center * b.center
-    plan.result = core * (a.radius * b.radius) + linear
+    plan.result = core * (_scale(a) * _scale(b)) + linear
     return plan
 
 

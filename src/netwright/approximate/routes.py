@@ -57,7 +57,7 @@ def _without_branches(exprs: tuple[Expr, ...], domain: Domain) -> list[Expr]:
     """Where two branches join up, where(c, a, b) is b plus a - b clamped to within K relu(c)."""
 
     def rule(e: Expr, args: list[Expr]) -> Expr:
-        if e.op != "where" or not e.real or Decomposer(True).chain(e) != (e, T):
+        if e.op != "where" or not (e.real and e.variables) or Decomposer(True).chain(e) != (e, T):
             return al.rebuild(e, args)
         gap = al.subtract(*args[1:])
         c, d = evaluate([args[0], gap], list(domain.sample(20_000, 3).T)).real.T

@@ -112,7 +112,7 @@ class Trial:
             self.reason = "it misses the tolerance"
         if self.proved + self.rounding <= tol and self.proved < np.inf:
             self.worst = sample.include(self.worst, self.network, problem, hints)
-        elif self.worst.error <= tol:
+        elif self.worst.error + self.rounding <= tol:
             self.sample(tol, hints)
         return self.certificate(tol)
 

@@ -25,6 +25,8 @@ def errors_at(network: Network, problem: Problem, points: Array) -> Array:
 def measure(network: Network, problem: Problem, extra: list[Array], thorough: bool) -> Measurement:
     domain, rng = problem.domain, np.random.default_rng(3)
     count, climbers, rounds = (40_000, 96, 30) if thorough else (3000, 24, 14)
+    if thorough and problem.formulas and network.depth == 2 and network.units > 20_000:
+        count, climbers = count // 10, climbers // 4  # a long sum is slow, and the checker searches
     if problem.function:
         count = max(count // 2, min(200 * network.units * (domain.dimension == 1), 2_000_000))
     u = unit_samples(count, domain.dimension, 4 + thorough)
