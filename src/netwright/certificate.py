@@ -164,7 +164,8 @@ class Compiled:
         weights = engine.packed.weights
         noisy = weights * (1 + _NOISE * rng.standard_normal((3, weights.size)))
         with np.errstate(all="ignore"):
-            changes = [engine(points, w.astype(weights.dtype)) - engine(points) for w in noisy]
+            clean = engine(points)
+            changes = [engine(points, w.astype(weights.dtype)) - clean for w in noisy]
             return float(
                 np.nan_to_num(np.linalg.norm(changes, axis=2), nan=np.inf, posinf=np.inf).max()
             )

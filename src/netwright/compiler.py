@@ -196,8 +196,7 @@ def compile(
     if (units or method in ONE_VARIABLE) and not (one_corner and method in ("auto", *ONE_VARIABLE)):
         raise InputError(
             f"{'units' if units else f'method={method!r}'} needs one real variable, an activation "
-            "like relu, "
-            'and a piecewise-linear method. Give tol, with method="auto".'
+            'like relu, and a piecewise-linear method. Give tol, with method="auto".'
         )
     result = build(problem, limits, units, method)
     if require_proof and result.certificate.kind != "proved":

@@ -17,7 +17,7 @@ from netwright.errors import InputError
 from netwright.expr import algebra as al
 from netwright.expr.derive import jacobian
 from netwright.expr.evaluate import constant, evaluate
-from netwright.expr.graph import Expr, fold
+from netwright.expr.graph import SWITCHES, Expr, fold
 from netwright.expr.parse import NAME, Guard, parse, printable
 
 
@@ -140,7 +140,7 @@ def _on_half_line(e: Expr, side: Expr) -> Expr:
     def rule(current: Expr, args: list[Expr]) -> Expr:
         if current.op == "var":
             return side
-        if current.op in ("where", "relu", "abs"):
+        if current.op in SWITCHES:
             ratio = al.rational(al.divide(args[0], al.terms(side)[1][0][1]))
             if ratio is not None:
                 branches = {"relu": [args[0], al.ZERO], "abs": [args[0], al.scale(-1, args[0])]}

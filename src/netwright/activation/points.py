@@ -11,7 +11,7 @@ from netwright.bound.singular import Singularity, simplest, singularities, zeros
 from netwright.domain import Domain, Interval, Rectangle
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import limit_balls
-from netwright.expr.graph import Expr, ordered
+from netwright.expr.graph import SWITCHES, Expr, ordered
 
 REACHES = (4.0, 256.0)  # half-sides of the squares that are searched for singularities
 _AROUND = np.exp(1j * (0.37 + np.arange(5) * 2 * np.pi / 5))
@@ -29,9 +29,7 @@ def coordinates(activation: Activation, z: complex) -> list[float]:
 
 def switches(activation: Activation) -> list[Expr]:
     """The nodes that choose a branch by the sign of their first argument."""
-    return [
-        e for e in ordered(activation.graph) if e.op in ("where", "relu", "abs") and e.variables
-    ]
+    return [e for e in ordered(activation.graph) if e.op in SWITCHES and e.variables]
 
 
 @lru_cache(maxsize=64)

@@ -12,7 +12,7 @@ from netwright.bound.singular import zeros
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.ball import Ball, evaluate_balls, exactly, precision
-from netwright.expr.graph import Expr, fold
+from netwright.expr.graph import SWITCHES, Expr, fold
 from netwright.expr.rewrite import expand, is_polynomial
 
 MAX_ORDER = 10
@@ -41,7 +41,7 @@ def _one_branch(activation: Activation, z: complex) -> list[Expr]:
     """The formula with every switch held as it is at z."""
 
     def rule(e: Expr, args: list[Expr]) -> Expr:
-        if e.op not in ("where", "relu", "abs"):
+        if e.op not in SWITCHES:
             return al.rebuild(e, args)
         sides = {"relu": [args[0], al.ZERO], "abs": [args[0], al.scale(-1, args[0])]}.get(
             e.op, args[1:]

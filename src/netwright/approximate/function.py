@@ -17,7 +17,7 @@ from netwright.domain import Domain, Interval
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate_accurately
-from netwright.expr.graph import Expr, ordered
+from netwright.expr.graph import SWITCHES, Expr, ordered
 from netwright.expr.rewrite import is_polynomial
 from netwright.program import Block
 
@@ -124,7 +124,7 @@ def _near_corners(target: _Target) -> Array:
     """Points at every distance from each corner or root: a smooth sum errs most there."""
     region, causes = target.region, list[Expr]()
     for e in ordered(target.graph):
-        causes += e.args[:1] * (e.op in ("abs", "relu", "where"))
+        causes += e.args[:1] * (e.op in SWITCHES)
         causes += [base for base, q in al.factors(e) if q.denominator > 1]
     found = [zeros(e, Domain((region,)))[:8, 0] for e in causes[:8] if e.variables]
     nearest = np.clip(0.1 * target.tol / target.lipschitz / region.radius, 1e-13, 1e-3)

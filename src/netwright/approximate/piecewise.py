@@ -13,7 +13,7 @@ from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.derive import derive
 from netwright.expr.evaluate import evaluate
-from netwright.expr.graph import Expr, fold, ordered
+from netwright.expr.graph import SWITCHES, Expr, fold, ordered
 
 Function = Callable[[Array], Array]  # points to rows of values
 
@@ -76,8 +76,7 @@ def within(x: Array, y: Array, tol: float, most: int = MAX_PIECES) -> Polyline |
         chosen = longest_chords(x, np.ascontiguousarray(y), tol)
         return Polyline(x[chosen], y[chosen]) if len(chosen) <= most + 1 else None
     knots, values = fewest_links(x, y[:, 0] - tol, y[:, 0] + tol, most, 0.0)
-    distinct = np.diff(knots, prepend=-np.inf) > 0
-    return Polyline(knots[distinct], values[distinct, None]) if 0 < len(knots) <= most + 1 else None
+    return Polyline.through(knots, values[:, None]) if 0 < len(knots) <= most + 1 else None
 
 
 def from_both_ends(x: Array, y: Array, tol: float) -> Polyline | None:
@@ -92,8 +91,7 @@ def from_both_ends(x: Array, y: Array, tol: float) -> Polyline | None:
             return None
         halves.append(np.column_stack([sign * knots, values])[::sign])
     knots, values = np.concatenate(halves).T
-    distinct = np.diff(knots, prepend=-np.inf) > 0
-    return Polyline(knots[distinct], values[distinct, None])
+    return Polyline.through(knots, values[:, None])
 
 
 def least_error(x: Array, y: Array, pieces: int, guess: float) -> tuple[Polyline, float]:
@@ -120,7 +118,7 @@ def exact_polyline(roots: Sequence[Expr], region: Interval) -> Polyline | None:
         return None
     x = np.array([region.lo, region.hi])
     for e in ordered(roots):
-        if e.op in ("relu", "abs", "where") and e.variables:
+        if e.op in SWITCHES and e.variables:
             if derive([_unswitched(derive(e.args[:1], 0)[0])], 0)[0] is not al.ZERO:
                 return None
             v = evaluate(e.args[:1], [x])[:, 0]

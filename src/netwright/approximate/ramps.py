@@ -17,6 +17,12 @@ class Polyline:
     knots: Array
     values: Array
 
+    @classmethod
+    def through(cls, knots: Array, values: Array) -> "Polyline":
+        """From knots in order, of which rounding may have made some equal."""
+        distinct = np.diff(knots, prepend=-np.inf) > 0
+        return cls(knots[distinct], values[distinct])
+
     def __call__(self, x: Array) -> Array:
         return np.column_stack([np.interp(x, self.knots, v) for v in self.values.T])
 

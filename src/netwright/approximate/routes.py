@@ -21,7 +21,7 @@ from netwright.domain import Domain
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate
-from netwright.expr.graph import Expr, fold, ordered
+from netwright.expr.graph import SWITCHES, Expr, fold, ordered
 from netwright.expr.rewrite import expand, is_polynomial, one_argument_form
 from netwright.problem import Problem
 from netwright.program import Builder, Form, Program
@@ -128,7 +128,7 @@ def ranked(problem: Problem, activation: Activation, tol: float) -> list[str]:
     square = digits * (4 if activation.ramp else 2 if activation.is_complex else 0.7)
     exact = bool(problem.formulas) and all(map(is_polynomial, problem.exprs))
     costs = {"polynomial": 3 * square * (2 * digits) ** (dimension / 2)}
-    if any(e.op in ("abs", "relu", "where") for e in ordered(problem.exprs)):
+    if any(e.op in SWITCHES for e in ordered(problem.exprs)):
         costs["polynomial"] *= 100  # it converges slowly at a corner
     if problem.formulas:
         try:

@@ -141,9 +141,8 @@ class _Search:
         values = self.loops.values_at(self.data, knots) * self.scale
         nearest = np.searchsorted(t, knots)
         x = np.where(t[nearest] == knots, self.x[nearest], self.centre + self.half * knots)
-        distinct = np.diff(x, prepend=-np.inf) > 0
         values += self.trend[0] + knots[:, None] * self.trend[1]
-        return Polyline(x[distinct], values[distinct])
+        return Polyline.through(x, values)
 
 
 def least_squares(x: Array, y: Array, pieces: int | None, effort: float = 1.0) -> Polyline:
@@ -172,8 +171,7 @@ def within_samples(x: Array, low: Array, high: Array, tol: float) -> Polyline:
     # A corner between two samples may leave the corridor that joins their gates.
     for overshoot in (0.0, 0.999):
         knots, values = fewest_links(x, *gates, 2 * len(x), overshoot)
-        distinct = np.diff(knots, prepend=-np.inf) > 0
-        line = Polyline(knots[distinct], values[distinct, None])
+        line = Polyline.through(knots, values[:, None])
         if len(knots) and not (
             overshoot and len(_wild_gaps(line, x, np.concatenate(gates)[:, None]))
         ):

@@ -9,7 +9,7 @@ import numpy as np
 
 from netwright.arrays import EPS, Array, finite, quiet
 from netwright.expr.ball import evaluate_balls
-from netwright.expr.graph import Expr
+from netwright.expr.graph import SWITCHES, Expr
 from netwright.expr.ops import OPS, Backend, interpret
 
 _FUNCTIONS: dict[str, Any] = {
@@ -52,7 +52,7 @@ class _Shaken(_NumPy):
         self.size = size
 
     def finish(self, e: Expr, value: Any) -> Any:
-        exact = not e.args or e.op in ("where", "relu", "abs", "floor")
+        exact = not e.args or e.op in (*SWITCHES, "floor")
         return value if exact else value * (1 + (e.key[0] / 128 + 1) * self.size * (-1) ** e.key[1])
 
 

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 T = TypeVar("T")
 
+SWITCHES = ("where", "relu", "abs")  # each changes its formula where its first argument is 0
 _NONNEGATIVE = {"abs", "abs2", "relu", "exp", "softplus", "pi"}
 
 

@@ -61,8 +61,8 @@ def lower(
 
     shallow = not limits.width == limits.depth == math.inf
     layers = carry.layers if carry else 1
-    for settle in (carry is not None and layers == 1, False):
-        plan = schedule(program, carry, limits.width, shallow, fragile if settle else _sturdy)
+    for settle in (fragile, _sturdy) if carry and layers == 1 else (_sturdy,):
+        plan = schedule(program, carry, limits.width, shallow, settle)
         depth = len(plan.layers) * layers + 1
         if depth <= limits.depth:
             break

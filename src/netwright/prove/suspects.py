@@ -19,8 +19,7 @@ from netwright.problem import Problem
 from netwright.program import Program
 from netwright.prove.neurons import drop_imaginary
 
-_STEEP_UNITS = 200
-_STEEP_GROUPS = 300  # pairs, and then triples, of those units
+_STEEP_UNITS = (200, 25, 13)  # tried alone, in pairs and in triples: at most 300 groups each
 
 
 def _hit(e: Expr, domain: Domain, u: Array, g: Expr, tol: float) -> Array:
@@ -67,11 +66,11 @@ def _on_steep_units(network: Network, domain: Domain) -> list[Array]:
     sides = domain.box[1] - domain.box[0]
     steepness = np.abs(matrix * sides).sum(axis=(1, 2))
     effect = steepness * np.abs(network.layers[1][0]).max(axis=0)
-    steep = np.argsort(-effect, kind="stable")[:_STEEP_UNITS].tolist()
+    steep = np.argsort(-effect, kind="stable")[: _STEEP_UNITS[0]].tolist()
     starts, found = domain.coordinates(domain.sample(24, 8)), []
     for size in range(1, min(domain.dimension // parts, 3) + 1):
-        few = steep[: (_STEEP_UNITS, 25, 13)[size - 1]]
-        for group in map(list, itertools.islice(itertools.combinations(few, size), _STEEP_GROUPS)):
+        few = steep[: _STEEP_UNITS[size - 1]]
+        for group in map(list, itertools.combinations(few, size)):
             rows, shift = np.concatenate(matrix[group]), shifts[group].ravel()
             wanted = rng.standard_normal((len(starts), len(rows))) * (np.arange(24) % 2)[:, None]
             misses = wanted - starts @ rows.T - shift
