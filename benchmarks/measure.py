@@ -10,7 +10,7 @@ from unittest import mock
 import numba
 
 import netwright as nw
-from netwright.prove import certify
+from netwright.driver.trial import Trial
 
 numba.set_num_threads(1)
 
@@ -48,14 +48,10 @@ def warm_up():
 
 def compile_timed(target, domain, **options):
     """Seconds in all, seconds of those in the checker, and the result or None."""
-    proving, prove = [], certify.prove
+    proving, prove = [], Trial.prove
 
     def clocked(*arguments):
-        start = time.perf_counter()
-        try:
-            return prove(*arguments)
-        finally:
-            proving.append(time.perf_counter() - start)
+        proving.append(timed(prove, *arguments)[0])
 
     def attempt():
         try:
@@ -63,7 +59,7 @@ def compile_timed(target, domain, **options):
         except nw.ToleranceError:
             return None
 
-    with mock.patch.object(certify, "prove", clocked):
+    with mock.patch.object(Trial, "prove", clocked):
         seconds, result = timed(attempt)
     return seconds, sum(proving), result
 

@@ -1,7 +1,7 @@
 """Prints the table in docs/activations.md."""
 
 import netwright as nw
-from netwright.activation.catalogue import CATALOGUE
+from netwright.model.catalogue import CATALOGUE
 
 
 def width(name, field):

@@ -40,7 +40,7 @@ CATALOGUE = {
 }
 BUMP, KERR = "z*exp(-abs(z)**2)", "z*exp(2*I*abs(z)**2)"
 
-_SHARED = "exp log sqrt sin cos tan sinh cosh tanh conj floor sign pi e"
+_SHARED = "exp log sqrt sin cos tan sinh cosh tanh log1p conj floor sign pi e"
 NUMPY = {name: getattr(np, name) for name in f"{_SHARED} abs where arcsin arccos arctan".split()}
 NUMPY |= {
     "re": np.real,
@@ -125,7 +125,7 @@ def error(result, target, domain, activation, count=4000):
     return np.nanmax(misses)
 
 
-def _exact_formula(formula):
+def exact_formula(formula):
     return compile(
         re.sub(r"(?<![\w.])(\d+\.\d*(e-?\d+)?|\d+e-?\d+)(?![\dj])", r"mpf('\1')", formula),
         "",
@@ -135,11 +135,11 @@ def _exact_formula(formula):
 
 def exact_error(layers, activation, target, names, point):
     """The stored weights against the target at one point, to 50 digits."""
-    formula = _exact_formula(CATALOGUE.get(activation, activation))
+    formula = exact_formula(CATALOGUE.get(activation, activation))
     with mp.workdps(50):
         values = [mp.mpmathify(v if v.imag else v.real) for v in point.tolist()]
         variables = MPMATH | dict(zip(names, values, strict=True))
-        wanted = [eval(_exact_formula(f.strip()), variables) for f in target.split(";")]
+        wanted = [eval(exact_formula(f.strip()), variables) for f in target.split(";")]
         for k, (weight, bias) in enumerate(layers):
             if k:
                 values = [v and eval(formula, MPMATH | {"z": v, "x": v}) for v in _nonzero(values)]

@@ -161,7 +161,7 @@ def test_any_table_is_read_or_refused(cli, pieces):
 
     Path("data.csv").write_text("".join(pieces), newline="")
     try:
-        assert np.isfinite(read_samples(Path("data.csv"), None, [], [], 1).y).all()
+        assert np.isfinite(read_samples(Path("data.csv"), None, [], [])[1]).all()
     except nw.InputError as error:
         assert str(error).isprintable()
 

@@ -202,8 +202,8 @@ def test_from_torch_refuses_what_is_not_a_plain_stack():
 
     with pytest.raises(nw.InputError, match="does not compute"):
         nw.from_torch(Residual(*perceptron(torch.nn.ReLU)))
-    with pytest.raises(nw.InputError, match="Hardswish"):
-        nw.from_torch(perceptron(torch.nn.Hardswish))
+    with pytest.raises(nw.InputError, match="softmax"):
+        nw.from_torch(perceptron(lambda: torch.nn.Softmax(1)))
 
 
 def test_the_kernel_agrees_for_any_count_of_points():

@@ -69,7 +69,7 @@ def test_a_newer_or_edited_file_is_refused(path):
     with pytest.raises(nw.InputError, match="changed after its certificate"):
         nw.load(path)
     rewrite(path, netwright_format=lambda version: version + 1)
-    with pytest.raises(nw.InputError, match=r"version 2.*Upgrade"):
+    with pytest.raises(nw.InputError, match=r"version 3.*Upgrade"):
         nw.load(path)
 
 

@@ -7,11 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import netwright as nw
-from netwright.problem import Problem
+from netwright.model.accuracy import Accuracy
+from netwright.model.domain import Domain
+from netwright.model.problem import Problem
+from netwright.model.target import Formulas
 
 X = {"x": (0, 1)}
 ANYWHERE = "abs re im conj arg exp log sqrt sin cos tan arcsin arccos arctan sinh cosh tanh"
 REAL = "ln erf sigmoid softplus relu gelu silu floor sign"
+
+
+def problem_of(formula, domain):
+    return Problem(Formulas.of(formula, Domain.of(domain)), Accuracy())
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import oracle
 import pytest
 
 import netwright as nw
-from netwright.activation.catalogue import as_activation
-from netwright.approximate.blocks import fit_stencil
-from netwright.approximate.kit import Kit
+from netwright.approximate.circuit.blocks import fit_stencil
+from netwright.approximate.neuron import Neuron
 from netwright.lower import carry
+from netwright.model.activation import as_activation
 
 U = oracle.draw({"z": "disc(1)"}, 200)[:, 0]
 H, ROOT_I = 2.0**-9, np.sqrt(1j)
@@ -43,9 +43,9 @@ def wirtinger(formula, z0, orders):
 def test_least_squares_on_the_papers_points_gives_its_weights(
     formula, z0, meaning, turns, weights, orders
 ):
-    kit = Kit(as_activation(formula), 2.0**-52, 0.0, False)
+    neuron = Neuron(as_activation(formula), 2.0**-52, 0.0, False)
     (outer,), (offset,), _ = fit_stencil(
-        kit, meaning, np.array([z0 + 0j]), H * np.array([turns], complex)
+        neuron, meaning, np.array([z0 + 0j]), H * np.array([turns], complex)
     )
     papers = np.array(weights) / (H ** len(orders) * wirtinger(formula, z0, orders))
     assert np.allclose(outer, papers, rtol=0.03)

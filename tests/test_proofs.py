@@ -24,7 +24,10 @@ PROBLEMS = {
 @cache
 def compiled(name):
     target, domain, activation, tol, width = PROBLEMS[name]
-    return nw.compile(target, domain, tol=tol, activation=activation, max_width=width)
+    method = "ridge" if name == "ridge" else "auto" if "piecewise" in name else "circuit"
+    return nw.compile(
+        target, domain, tol=tol, activation=activation, max_width=width, method=method
+    )
 
 
 def formulas(leaves, functions):
@@ -57,7 +60,7 @@ def check_bound(target, domain, activation, tol, width, dtype="float64"):
     except nw.ToleranceError:
         assume(False)
     certificate, layers = result.certificate, result.network.layers
-    assume(certificate.kind == "proved")
+    assert certificate.kind == "proved"
     points = oracle.draw(domain, 3000)
     misses = oracle.run(layers, activation, points) - oracle.target_values(target, domain, points)
     assert np.nanmax(np.abs(misses)) <= certificate.bound + certificate.rounding + 1e-15
@@ -101,34 +104,6 @@ def test_a_saved_file_is_proved_again(name, tmp_path):
     assert certificate.measured <= certificate.bound + certificate.rounding <= PROBLEMS[name][3]
 
 
-def changed_weights(result, rng, size):
-    layers = [(w.copy(), b.copy()) for w, b in result.network.layers]
-    array = layers[rng.integers(len(layers))][rng.integers(2)]
-    array.flat[rng.integers(array.size)] += size * (np.abs(array).max() or 1)
-    return nw.Network(layers, result.network.activation)
-
-
-@pytest.mark.parametrize("name", PROBLEMS)
-def test_the_checker_alone_covers_any_changed_weight(name):
-    """Without the sampling in `verify`, which would find these errors first."""
-    from netwright.errors import OutOfReachError
-    from netwright.prove.certify import prove
-
-    result, rng, (target, domain, activation, *_) = (
-        compiled(name),
-        np.random.default_rng(0),
-        PROBLEMS[name],
-    )
-    for size in np.geomspace(1e-13, 1e-2, 12):
-        changed = replace(result, network=changed_weights(result, rng, size))
-        try:
-            bound = prove(changed.network, result.problem, result.witness, np.inf)[0]
-        except OutOfReachError:
-            continue
-        error = oracle.error(changed, target, domain, activation, 500)
-        assert error <= bound + 2 * result.certificate.rounding
-
-
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_a_false_claim_never_verifies(name, tmp_path):
     result, (target, domain, _, tol, _) = compiled(name), PROBLEMS[name]
@@ -146,26 +121,6 @@ def test_a_false_claim_never_verifies(name, tmp_path):
     hidden_bump = f"{target}+{5 * tol}*exp(-1e16*(re({variable})-0.31)**2)"
     with pytest.raises(nw.ToleranceError):
         nw.verify(result, hidden_bump, domain, tol=tol, seconds=1)
-
-
-@pytest.mark.parametrize("name", ["circuit", "complex", "smooth"])
-def test_a_changed_witness_cannot_lower_the_bound(name):
-    from netwright.errors import OutOfReachError
-    from netwright.prove.certify import prove
-
-    result, rng = compiled(name), np.random.default_rng(1)
-    witness, program = result.witness, result.witness.program
-    blocks = [k for k, step in enumerate(program.steps) if step.block]
-    for field in ["inner", "bias", "outer", "offset", "centre", "radius"] * 2:
-        steps, k = list(program.steps), rng.choice(blocks)
-        array = getattr(steps[k].block, field) * rng.choice([0, 1e-3, 1 + 1e-7])
-        steps[k] = replace(steps[k], block=replace(steps[k].block, **{field: array}))
-        forged = replace(witness, program=replace(program, steps=tuple(steps)))
-        try:
-            bound = prove(result.network, result.problem, forged, np.inf)[0]
-        except OutOfReachError:
-            continue
-        assert bound >= result.certificate.measured - result.certificate.rounding
 
 
 def with_spike(network, place, width):

@@ -6,43 +6,44 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from netwright.activation.analysis import Analysis as Analysis
     from netwright.activation.analysis import analyze as analyze
-    from netwright.certificate import Certificate as Certificate
-    from netwright.certificate import Compiled as Compiled
-    from netwright.compiler import compile as compile
-    from netwright.domain import Annulus as Annulus
-    from netwright.domain import Disc as Disc
-    from netwright.domain import Rectangle as Rectangle
+    from netwright.api.compile import compile as compile
+    from netwright.api.explain import Explanation as Explanation
+    from netwright.api.explain import explain as explain
+    from netwright.api.fit import fit as fit
+    from netwright.api.narrow import narrow as narrow
+    from netwright.api.plot import plot as plot
+    from netwright.api.verify import verify as verify
     from netwright.errors import InputError as InputError
     from netwright.errors import NetwrightError as NetwrightError
     from netwright.errors import NotUniversalError as NotUniversalError
     from netwright.errors import ToleranceError as ToleranceError
-    from netwright.explanation import Explanation as Explanation
-    from netwright.explanation import explain as explain
-    from netwright.fitting import fit as fit
     from netwright.interop.files import load as load
     from netwright.interop.files import save as save
     from netwright.interop.pytorch import from_torch as from_torch
     from netwright.interop.pytorch import to_torch as to_torch
-    from netwright.narrowing import narrow as narrow
-    from netwright.network import Network as Network
-    from netwright.plotting import plot as plot
-    from netwright.verification import verify as verify
+    from netwright.model.network import Network as Network
+    from netwright.model.regions import Annulus as Annulus
+    from netwright.model.regions import Disc as Disc
+    from netwright.model.regions import Rectangle as Rectangle
+    from netwright.result.certificate import Certificate as Certificate
+    from netwright.result.compiled import Compiled as Compiled
 
 # Each name loads on first use, so that `netwright --help` imports nothing heavy.
 _MODULES = {
     "activation.analysis": ("Analysis", "analyze"),
-    "certificate": ("Certificate", "Compiled"),
-    "compiler": ("compile",),
-    "domain": ("Annulus", "Disc", "Rectangle"),
+    "result.certificate": ("Certificate",),
+    "result.compiled": ("Compiled",),
+    "api.compile": ("compile",),
+    "model.regions": ("Annulus", "Disc", "Rectangle"),
     "errors": ("InputError", "NetwrightError", "NotUniversalError", "ToleranceError"),
-    "explanation": ("Explanation", "explain"),
-    "fitting": ("fit",),
+    "api.explain": ("Explanation", "explain"),
+    "api.fit": ("fit",),
     "interop.files": ("load", "save"),
     "interop.pytorch": ("from_torch", "to_torch"),
-    "narrowing": ("narrow",),
-    "network": ("Network",),
-    "plotting": ("plot",),
-    "verification": ("verify",),
+    "api.narrow": ("narrow",),
+    "model.network": ("Network",),
+    "api.plot": ("plot",),
+    "api.verify": ("verify",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -1,18 +1,19 @@
 """Small numerical conventions that every pass shares."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context
-from functools import cache, wraps
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+
 EPS = 2.0**-52  # one rounding errs by at most EPS / 2, relatively
-TINY = 2.0**-1000  # covers the underflow of any one array operation
 
 
 def quiet() -> np.errstate:
@@ -60,27 +61,6 @@ def as_real_matrix(weight: Array) -> Array:
     return matrix
 
 
-def compile_function(function: Callable[..., Any], **options: bool) -> Any:
-    """Numba's version of a function, cached on disk where some folder is writable."""
-    import numba
-
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with contextlib.suppress(RuntimeError):  # Numba's word for "no writable folder"
-        compiled.enable_caching()
-    return compiled
-
-
-def jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on the first call, so that importing netwright does not import Numba."""
-    compiled = cache(lambda: compile_function(function))
-
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        return compiled()(*arguments)
-
-    return call
-
-
 @cache
 def _thread_pools() -> Any:
     from threadpoolctl import ThreadpoolController
@@ -88,8 +68,51 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
+class _OneThread:
+    """BLAS has one setting for the whole process, so the first caller in sets it and the last
+    one out restores it."""
+
+    def __init__(self) -> None:
+        self.lock, self.callers = threading.Lock(), 0
+        self.limiter: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.callers:
+                self.limiter = _thread_pools().limit(limits=1, user_api="blas")
+            self.callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if not self.callers:
+                self.limiter.restore_original_limits()
+
+
+_ONE_THREAD = _OneThread()
+
+
 @contextlib.contextmanager
 def reproducible() -> Iterator[None]:
     """One BLAS thread: matrices are small, and weights must not depend on the core count."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _ONE_THREAD, quiet():
         yield
+
+
+TINY = 2.0**-1000  # covers the underflow of any one array operation
+
+
+NONZERO = 1e-300  # added to a divisor, or to a logarithm's argument, that may be 0
+
+
+def norm(values: ArrayLike, axis: int | None = -1) -> Array:
+    """The Euclidean norm. Unlike NumPy's it squares nothing, so it survives 1e-170 and 1e170."""
+    sizes = np.abs(values)
+    if axis is None:
+        sizes, axis = sizes.ravel(), 0
+    return np.hypot.reduce(sizes, axis=axis)
+
+
+def limits_of(dtype: Any) -> Any:
+    """NumPy's facts about a floating type, real or complex."""
+    return np.finfo(np.dtype(dtype))

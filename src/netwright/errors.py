@@ -1,6 +1,7 @@
 """The errors that netwright raises. Each message gives the value, the cause and a next step."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -51,3 +52,23 @@ def check_count(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}: give a whole number, {least} or more.")
     return int(value)
+
+
+def printable(text: str) -> str:
+    """Users' text, with nothing that a terminal would act on."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+
+
+def misspelling_of(name: str, known: Iterable[str]) -> str | None:
+    """The known name that differs only in case, underscores, a final e or the order of its
+    letters. A merely similar name may be another function, as log is to log10."""
+
+    def letters(text: str) -> list[str]:
+        return sorted(text.lower().replace("_", "").removesuffix("e"))
+
+    return next((other for other in known if letters(other) == letters(name)), None)
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise OutOfReachError(otherwise)

@@ -1,1 +1,1 @@
-"""Activations: the catalogue, base points and the analysis."""
+"""What an activation can do: its base points, and the analysis of universality."""

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from netwright.activation import points
-from netwright.activation.catalogue import Activation, as_activation
 from netwright.activation.smoothness import MAX_ORDER, polyharmonic_order, witnesses
 from netwright.arrays import show_number
-from netwright.bound.search import negative_point
-from netwright.bound.singular import causes
 from netwright.errors import check_count
 from netwright.expr import algebra as al
-from netwright.expr.ball import evaluate_balls, precision
-from netwright.expr.enclose import enclose
+from netwright.expr.arb import evaluate_balls, precision
+from netwright.expr.breaks import all_breaks
 from netwright.expr.graph import Expr
-from netwright.expr.interval import Intervals
 from netwright.expr.rewrite import expand_branches
-from netwright.expr.taylor import Model, basis
+from netwright.measure.features import negative_point
+from netwright.model.activation import Activation, as_activation
+from netwright.rigorous.enclose import enclose_on_boxes
+from netwright.rigorous.interval import IntervalArray
+
+Verdict = Literal["universal", "not universal", "hypotheses not met", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Analysis:
     activation: Activation
     n: int
     m: int
-    verdict: str
+    verdict: Verdict
     reason: str
     facts: tuple[Fact, ...]
     paper_width: int | None = None
@@ -61,9 +62,9 @@ class Analysis:
         return "\n".join(lines + [f"For n = {self.n}, m = {self.m}: {shown}."] * bool(shown))
 
 
-def _everywhere(activation: Activation, e: Expr) -> Intervals:
-    line = Model.constant(basis(1, 1), Intervals(np.array([-np.inf]), np.array([np.inf])))
-    return enclose([e], [line] * len(activation.graph))[0].range
+def _everywhere(activation: Activation, e: Expr) -> IntervalArray:
+    line = IntervalArray(np.array([-np.inf]), np.array([np.inf]))
+    return enclose_on_boxes([e], [line] * len(activation.graph))[0]
 
 
 def _at(activation: Activation, z: complex) -> str:
@@ -71,7 +72,7 @@ def _at(activation: Activation, z: complex) -> str:
 
 
 def _continuity(activation: Activation) -> tuple[bool, Fact]:
-    for reach in points.REACHES:
+    for reach in points.REACHES + points.FAR_REACHES:
         domain = points.square(activation, reach)
         for guard in activation.guards:
             found = negative_point(al.realify((guard.value,), domain.real, False)[0], domain)
@@ -83,19 +84,26 @@ def _continuity(activation: Activation) -> tuple[bool, Fact]:
             z = complex(*fault.where)
             what = "is unbounded near" if fault.kind == "pole" else f"jumps by {fault.size:.3g} at"
             return False, Fact(f"It {what} {_at(activation, z)}.", False, z)
-    ranges = (_everywhere(activation, e) for e in causes(activation.graph))
+    ranges = (_everywhere(activation, e) for e in all_breaks(activation.graph))
     if not activation.guards and all(r.lo[0] > 0 or r.hi[0] < 0 for r in ranges):
         return True, Fact("It is continuous, being composed of continuous functions.", True)
     return True, Fact(
-        f"It is continuous: no pole or jump within {points.REACHES[-1]:g} of 0.", False
+        f"It is continuous: no pole or jump within {points.FAR_REACHES[-1]:.0e} of 0.", False
+    )
+
+
+def _is_smooth_at(activation: Activation, z: complex) -> bool:
+    """Off every switch and break. On one, a formula's derivative need not be the function's."""
+    tests = [e.args[0] for e in activation.switches] + all_breaks(activation.graph)
+    return all(
+        b > 0 or b < 0 for b in evaluate_balls(tests, points.coordinates(activation, z), 400)
     )
 
 
 def _nonzero_at(activation: Activation, graph: tuple[Expr, ...]) -> complex | None:
     for z in [*points.round_points(activation)[1:3].tolist(), *witnesses(activation)]:
-        if any(
-            b > 0 or b < 0 for b in evaluate_balls(graph, points.coordinates(activation, z), 400)
-        ):
+        balls = evaluate_balls(graph, points.coordinates(activation, z), 400)
+        if any(b > 0 or b < 0 for b in balls) and _is_smooth_at(activation, z):
             return complex(z)
     return None
 
@@ -104,14 +112,15 @@ def _gradient_changes(activation: Activation) -> tuple[Expr, ...]:
     """Zero everywhere only for an affine function: unlike f'', it sees corners too."""
     for z in witnesses(activation):
         at = points.coordinates(activation, z)
-        if all(b.is_finite() for b in evaluate_balls(activation.jacobian, at)):
+        finite_slopes = all(b.is_finite() for b in evaluate_balls(activation.jacobian, at))
+        if finite_slopes and _is_smooth_at(activation, z):
             fixed = al.substitute(activation.jacobian, [al.number(x) for x in at])
             return tuple(al.subtract(a, b) for a, b in zip(activation.jacobian, fixed, strict=True))
     return activation.jacobian
 
 
 def _every_branch_seen(activation: Activation) -> bool:
-    for switch in points.switches(activation):
+    for switch in activation.switches:
         known = _everywhere(activation, switch.args[0])
         values = [
             evaluate_balls(switch.args[:1], points.coordinates(activation, z))[0]
@@ -146,8 +155,9 @@ def _degenerate(activation: Activation, facts: list[Fact]) -> str | None:
             "d/dz is not 0 at",
         )
     for name, (graph, holds, fails) in classes.items():
-        proved = all(expand_branches(e) is al.ZERO for e in graph)
-        z = None if proved else _nonzero_at(activation, graph)
+        vanishes = all(expand_branches(e) is al.ZERO for e in graph)
+        proved = vanishes and facts[0].proved  # a derivative says nothing of jumps
+        z = None if vanishes else _nonzero_at(activation, graph)
         if z is None:
             facts.append(Fact(f"It is {name}: {holds}.", proved))
             return name
@@ -226,7 +236,7 @@ def _analyze(activation: Activation, n: int, m: int) -> Analysis:
         reason = f"it is {kind} at every point tried, but one of its branches was never reached."
         return Analysis(activation, n, m, "undecided", reason, tuple(facts))
     if kind:
-        inherited = kind if kind.endswith("affine") else "holomorphic or antiholomorphic"
+        inherited = "holomorphic or antiholomorphic" if kind == "antiholomorphic" else kind
         reason = (
             f"it is {kind}, so every network and every limit of networks is {inherited} "
             f"(Theorem 6.3). Try {instead}."
@@ -250,9 +260,20 @@ def _analyze(activation: Activation, n: int, m: int) -> Analysis:
     return Analysis(activation, n, m, "universal", reason, tuple(facts), paper, width, bound, order)
 
 
-def analyze(activation: Any, n: int = 1, m: int = 1) -> Analysis:
-    """Say whether deep narrow networks of this activation can approximate every continuous
-    function of `n` inputs and `m` outputs, and how wide they must be."""
+def analyze(activation: str | Activation, n: int = 1, m: int = 1) -> Analysis:
+    """Say whether deep narrow networks of an activation are universal, and how wide they must be.
+
+    Args:
+        activation: A catalogue name, or a formula in z (complex) or x (real).
+        n: The network's inputs.
+        m: Its outputs.
+
+    Returns:
+        The verdict and the widths, with each step of the argument marked as proved or as evidence.
+
+    Raises:
+        InputError: The activation cannot be read, or a count is not a positive whole number.
+    """
     function = as_activation(activation)
     return replace(
         _analyze(function, check_count(n, "n"), check_count(m, "m")), activation=function

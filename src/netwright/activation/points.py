@@ -5,15 +5,19 @@ from functools import lru_cache
 
 import numpy as np
 
-from netwright.activation.catalogue import Activation
-from netwright.arrays import Array, quiet
-from netwright.bound.singular import Singularity, simplest, singularities, zeros
-from netwright.domain import Domain, Interval, Rectangle
+from netwright.arrays import NONZERO, Array, quiet
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import limit_balls
-from netwright.expr.graph import SWITCHES, Expr, ordered
+from netwright.expr.graph import ordered
+from netwright.measure.singularities import Singularity, singularities
+from netwright.model.activation import Activation
+from netwright.model.domain import Domain
+from netwright.model.regions import Interval, Rectangle
+from netwright.rigorous.zeros import simplest, zeros
 
 REACHES = (4.0, 256.0)  # half-sides of the squares that are searched for singularities
+# A formula that may break at all is searched further out too, each square for its outer part.
+FAR_REACHES = (2.0**14, 2.0**24, 2.0**36, 2.0**50)
 _AROUND = np.exp(1j * (0.37 + np.arange(5) * 2 * np.pi / 5))
 
 
@@ -27,17 +31,15 @@ def coordinates(activation: Activation, z: complex) -> list[float]:
     return [float(z.real), float(z.imag)][: 1 + activation.is_complex]
 
 
-def switches(activation: Activation) -> list[Expr]:
-    """The nodes that choose a branch by the sign of their first argument."""
-    return [e for e in ordered(activation.graph) if e.op in SWITCHES and e.variables]
-
-
 @lru_cache(maxsize=64)
 def faults(activation: Activation) -> list[Singularity]:
     found: list[Singularity] = []
-    for reach in REACHES:
+    searched = 0.0
+    for reach in REACHES + FAR_REACHES:
         if all(s.kind == "removable" for s in found):
-            found = singularities(activation.graph, square(activation, reach)) + found
+            beyond = searched if reach in FAR_REACHES else 0.0
+            found = singularities(activation.graph, square(activation, reach), beyond) + found
+        searched = reach
     return sorted(found, key=lambda s: -s.size)
 
 
@@ -57,7 +59,7 @@ def corners(activation: Activation) -> Array:
         np.array(simplest(x, domain), float) for base in roots for x in zeros(base, domain)[:2]
     ]
     if not activation.is_complex:
-        found += [x for e in switches(activation) for x in zeros(e.args[0], domain)[:4]]
+        found += [x for e in activation.switches for x in zeros(e.args[0], domain)[:4]]
     return np.unique(domain.points(np.reshape(found, (-1, domain.dimension)))[:, 0])
 
 
@@ -126,7 +128,7 @@ def _newton(activation: Activation, z: Array, which: int) -> Array:
             move = h * ((qq * rp - pq * rq) + 1j * (pp * rq - pq * rp)) / (pp * qq - pq**2)
             move = np.nan_to_num(move, posinf=0, neginf=0)
             step = np.abs(move)
-            z = z - move * np.minimum(1, (0.5 + np.abs(z) / 2) / (step + 1e-300))
+            z = z - move * np.minimum(1, (0.5 + np.abs(z) / 2) / (step + NONZERO))
     return z
 
 
@@ -219,7 +221,7 @@ def bends(activation: Activation) -> tuple[Array, Array]:
         # Curvature times its own length: steepness, which tells bends from flat tails.
         strength = bend[bent.argmax(axis=0), np.arange(len(z))] / length
     typical = np.quantile(strength[np.abs(z) < 8], 0.75)
-    weight = np.minimum(strength, typical) / (1 + np.abs(z) / 4) ** 2 + 1e-300
+    weight = np.minimum(strength, typical) / (1 + np.abs(z) / 4) ** 2 + NONZERO
     chosen = np.random.default_rng(1).choice(len(z), 512, p=weight / weight.sum())
     length = np.where(np.isfinite(length), length, 1.0)[chosen]
     return z[chosen], np.maximum(length, np.median(length))

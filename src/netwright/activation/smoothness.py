@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from netwright.activation.catalogue import Activation
-from netwright.activation.points import REACHES, coordinates, corners, scattered, square, switches
-from netwright.bound.singular import zeros
+from netwright.activation.points import REACHES, coordinates, corners, scattered, square
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
-from netwright.expr.ball import Ball, evaluate_balls, exactly, precision
+from netwright.expr.arb import Arb, evaluate_balls, exactly, precision
 from netwright.expr.graph import SWITCHES, Expr, fold
 from netwright.expr.rewrite import expand, is_polynomial
+from netwright.model.activation import Activation
+from netwright.rigorous.zeros import zeros
 
 MAX_ORDER = 10
 _CIRCLE = 24  # the mean over this many points is exact below degree 24, and 24 > 2 * MAX_ORDER
@@ -24,7 +24,7 @@ _BITS = 1200
 def witnesses(activation: Activation) -> list[complex]:
     """Generic points, and points on both sides of each switch of branch."""
     points = scattered(activation, 40).tolist()
-    for e in switches(activation):
+    for e in activation.switches:
         for reach in REACHES:
             domain = square(activation, reach)
             near = domain.points(zeros(e.args[0], domain)[::12])[:, 0]
@@ -53,7 +53,7 @@ def _one_branch(activation: Activation, z: complex) -> list[Expr]:
 
 def _is_piecewise(activation: Activation) -> bool:
     """A polyharmonic function is real-analytic, so one branch would serve everywhere."""
-    points = witnesses(activation) if switches(activation) else []
+    points = witnesses(activation) if activation.switches else []
     branch = _one_branch(activation, points[0]) if points else []
     gaps = [al.subtract(a, b) for a, b in zip(branch, activation.graph, strict=False)]
     return any(
@@ -70,7 +70,7 @@ def _laplacians(activation: Activation, z: complex, step: Fraction) -> list[Any]
     """
     count = _CIRCLE if activation.is_complex else 2
     with precision(_BITS):
-        turns = [Ball(2 * k) / count for k in range(count)]
+        turns = [Arb(2 * k) / count for k in range(count)]
         circle = [(t.cos_pi(), t.sin_pi()) for t in turns]
         centre = [exactly(Fraction(x) + step / 3) for x in coordinates(activation, z)]
         radii, table = [exactly(step * (j + 1)) for j in range(MAX_ORDER + 1)], []
@@ -100,17 +100,25 @@ def _order_at(activation: Activation, z: complex) -> int | None:
     return next((k + 1 for k in range(MAX_ORDER) if all(vanishes[k:])), None)
 
 
-def _polynomial_order(activation: Activation) -> int:
+def _polynomial_order(activation: Activation) -> tuple[int, bool]:
+    """The order, and whether it is proved. A coefficient such as sin(pi) may be 0 in disguise."""
     whole = activation.expr
     if activation.is_complex:  # z and conj(z) as independent variables
         a, b = al.variable(0), al.variable(1)
         x, y = al.linear([(0.5, a), (0.5, b)]), al.multiply(al.I, al.linear([(-0.5, a), (0.5, b)]))
         whole = al.substitute([al.from_parts(*activation.graph)], [x, y])[0]
-    order = 0
-    for _, term in al.terms(expand(whole))[1]:
-        degrees = [int(dict(al.factors(term)).get(al.variable(k), 0)) for k in (0, 1)]
-        order = max(order, min(degrees) if activation.is_complex else degrees[0] // 2)
-    return order + 1
+    coefficients: dict[tuple[int, ...], list[Expr]] = {}
+    for q, term in al.terms(expand(whole))[1]:
+        degrees = tuple(int(dict(al.factors(term)).get(al.variable(k), 0)) for k in (0, 1))
+        constant = al.product(pair for pair in al.factors(term) if not pair[0].variables)
+        coefficients.setdefault(degrees, []).append(al.scale(q, constant))
+    certain = possible = 0
+    for degrees, items in coefficients.items():
+        order = min(degrees) if activation.is_complex else degrees[0] // 2
+        possible = max(possible, order)
+        if any(b > 0 or b < 0 for b in evaluate_balls(al.parts(al.add(*items)), [], _BITS)):
+            certain = max(certain, order)
+    return certain + 1, certain == possible
 
 
 @lru_cache(maxsize=64)
@@ -118,7 +126,7 @@ def polyharmonic_order(activation: Activation) -> tuple[int | None, bool]:
     """The least k with Laplacian^k = 0, or None; and whether that answer is proved."""
     if all(map(is_polynomial, activation.graph)):
         try:
-            return _polynomial_order(activation), True
+            return _polynomial_order(activation)
         except OutOfReachError:
             pass
     if _is_piecewise(activation):

@@ -13,13 +13,14 @@ from functools import lru_cache
 import numpy as np
 
 from netwright import progress
-from netwright.approximate.function import chebyshev_coefficients, chop
+from netwright.approximate.circuit.unary import chebyshev_coefficients, chop
 from netwright.arrays import Array
-from netwright.domain import Domain, Round
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate
 from netwright.expr.graph import Expr
+from netwright.model.domain import Domain
+from netwright.model.regions import Round
 
 _MOST_SAMPLES = 1_500_000
 _MOST_FACTORS = 600

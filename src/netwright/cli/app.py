@@ -6,7 +6,7 @@ import re
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
@@ -44,6 +44,7 @@ Function = Annotated[
 Width = Annotated[str | None, Option(metavar="N|min", help="The most units in a layer.")]
 Depth = Annotated[int | None, Option(help="The most layers; one hidden layer is 2.")]
 Dtype = Annotated[str, Option(help="float64 or float32.")]
+Seconds = Annotated[float | None, Option(help="Give up after this long.")]
 Out = Annotated[Path | None, Option(help="Save the network: .npz, .onnx or .c.")]
 Plot = Annotated[Path | None, Option(help="Save a picture: .png, .svg or .pdf.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -66,7 +67,7 @@ def _formulas(items: list[str]) -> list[str]:
     return [part for item in items for part in item.split(";")]
 
 
-def _width(text: str | None) -> int | str | None:
+def _width(text: str | None) -> Any:
     return int(text) if text and text.isdecimal() else text
 
 
@@ -111,8 +112,9 @@ def compile_formula(
         str, Option(help="auto, ridge, polynomial, circuit, piecewise or continuum.")
     ] = "auto",
     require_proof: Annotated[
-        bool, Option("--require-proof", help="Fail if the error is only sampled.")
-    ] = False,
+        bool, Option(help="Fail if the error is only sampled, or accept that.")
+    ] = True,
+    seconds: Seconds = None,
     out: Out = None,
     plot: Plot = None,
     as_json: Json = False,
@@ -129,8 +131,9 @@ def compile_formula(
             max_width=_width(max_width),
             max_depth=max_depth,
             dtype=dtype,
-            method=method,
+            method=cast(Any, method),
             require_proof=require_proof,
+            seconds=seconds,
         )
     _deliver(result, out, plot, as_json)
 
@@ -153,18 +156,27 @@ def fit(
     max_width: Width = None,
     max_depth: Depth = None,
     dtype: Dtype = "float64",
+    seconds: Seconds = None,
     out: Out = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
     """Build a network from measurements."""
     from netwright.cli.data import read_samples
-    from netwright.fitting import fit_samples
 
     with render.showing_progress():
         _check_paths(out, plot)
-        data = read_samples(samples, outputs, x or [], y or [], taps)
-        result = fit_samples(data, tol, units, activation, _width(max_width), max_depth, dtype)
+        result = nw.fit(
+            *read_samples(samples, outputs, x or [], y or [], taps > 1),
+            tol=tol,
+            units=units,
+            taps=taps,
+            activation=activation,
+            max_width=_width(max_width),
+            max_depth=max_depth,
+            dtype=dtype,
+            seconds=seconds,
+        )
     _deliver(result, out, plot, as_json)
 
 
@@ -215,6 +227,7 @@ def narrow(
     domain: Regions = None,
     max_width: Width = None,
     dtype: Dtype = "float64",
+    seconds: Seconds = None,
     out: Out = None,
     plot: Plot = None,
     as_json: Json = False,
@@ -226,7 +239,9 @@ def narrow(
         regions = (
             wide.problem.domain if isinstance(wide, nw.Compiled) and not domain else _domain(domain)
         )
-        result = nw.narrow(wide, regions, tol=tol, max_width=_width(max_width), dtype=dtype)
+        result = nw.narrow(
+            wide, regions, tol=tol, max_width=_width(max_width), dtype=dtype, seconds=seconds
+        )
     _deliver(result, out, plot, as_json)
 
 

@@ -1,20 +1,30 @@
 """The files of `fit` and `run`: which columns are which variables, and results as text."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from netwright.arrays import Array, as_pairs
-from netwright.certificate import Compiled, network_of
-from netwright.errors import InputError
-from netwright.expr.parse import printable
+from netwright.errors import InputError, printable
 from netwright.interop.files import replacing
 from netwright.interop.tables import Columns, read_columns
-from netwright.network import Network
-from netwright.samples import Samples
+from netwright.model.network import Network
+from netwright.result.compiled import Compiled, network_of
 
 Group = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """As much of a data frame as `fit` needs to name its variables."""
+
+    values: Array
+    columns: list[str]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return self.values
 
 
 def _stack(table: Columns, groups: list[Group]) -> Array:
@@ -35,11 +45,14 @@ def _chosen(table: Columns, choices: list[str]) -> list[Group]:
 
 
 def read_samples(
-    inputs: Path, outputs: Path | None, x: list[str], y: list[str], taps: int
-) -> Samples:
+    inputs: Path, outputs: Path | None, x: list[str], y: list[str], in_time: bool = False
+) -> tuple["NamedColumns", Array]:
     """From one file, the last column is the output unless the options say otherwise."""
     first = read_columns(inputs)
     second = read_columns(outputs) if outputs else first
+    if outputs or in_time:
+        first.require_every_row()
+        second.require_every_row()
     xs, ys = _chosen(first, x), _chosen(second, y)
     taken = set() if outputs else {k for group in xs + ys for k in group}
     left, right = ([g for _, g in t.groups() if taken.isdisjoint(g)] for t in (first, second))
@@ -50,12 +63,13 @@ def read_samples(
             f"{printable(first.source)} has no column left for the {'input' if ys else 'output'}. "
             "Give a second file of outputs, or choose columns with --x and --y."
         )
-    return Samples.of(_stack(first, xs), _stack(second, ys), taps, [first.name(g) for g in xs])
+    return NamedColumns(_stack(first, xs), [first.name(g) for g in xs]), _stack(second, ys)
 
 
 def read_points(path: Path, result: Compiled | Network) -> Array:
     """Columns go by their headings, or by position if either side has no names."""
     table, network = read_columns(path), network_of(result)
+    table.require_every_row()
     real, names = [not network.activation.is_complex] * network.inputs, tuple[str, ...]()
     if isinstance(result, Compiled):
         taps, domain = result.report.taps if result.report else 1, result.problem.domain

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 
 from netwright import progress
@@ -32,7 +33,7 @@ def _pick(item: Any, names: str) -> dict[str, Any]:
 
 
 def certificate_fields(certificate: Any) -> dict[str, Any]:
-    return _pick(certificate, "kind bound rounding measured worst_point reason")
+    return _pick(certificate, "kind bound rounding rounding_kind measured worst_point reason")
 
 
 def network_fields(network: Any) -> dict[str, Any]:
@@ -50,7 +51,7 @@ def compiled_fields(result: Any) -> dict[str, Any]:
         **network_fields(result.network),
         "noise_growth": result.noise_growth,
         "certificate": certificate_fields(result.certificate),
-        **({"fit": result.report.figures()} if result.report else {}),
+        **({"fit": asdict(result.report)} if result.report else {}),
     }
 
 

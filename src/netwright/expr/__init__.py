@@ -1,1 +1,1 @@
-"""Formulas: one graph type, and everything that reads it."""
+"""Formulas: one graph type, and everything that reads it. Trusted."""

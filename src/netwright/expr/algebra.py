@@ -5,14 +5,16 @@ operations on complex values are +, *, where, conj, re, im and abs2. Every rewri
 value wherever the original is defined.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
 
 from netwright.expr.graph import Expr, fold, node
+from netwright.expr.primitives import PRIMITIVES
 
 Rational = Fraction | int | float
+
+HALF = Fraction(1, 2)
 
 _MOST_BITS = 4096  # a larger power of a number stays a power
 
@@ -239,20 +241,12 @@ def where(condition: Expr, positive: Expr, otherwise: Expr) -> Expr:
     return positive if positive is otherwise else node("where", (condition, positive, otherwise))
 
 
-_EXACT = {"abs": abs, "relu": lambda q: max(q, 0), "floor": math.floor}
-_AT_ZERO = {"exp": 1, "cos": 1, "sin": 0, "tanh": 0, "erf": 0, "atan": 0, "asin": 0}
-
-
 def call(op: str, *args: Expr) -> Expr:
-    """A function of real arguments, from the table in `ops`."""
+    """A function of real arguments, from the table in `primitives`."""
     x = args[0]
     constant, inner = terms(x)
-    if op in _EXACT and not inner:
-        return number(_EXACT[op](constant))
-    if op in _AT_ZERO and x is ZERO:
-        return number(_AT_ZERO[op])
-    if op == "log" and x is ONE:
-        return ZERO
+    if not inner and (value := PRIMITIVES[op].exact(constant)) is not None:
+        return number(value)
     if op in ("abs", "relu") and x.nonnegative:
         return x
     if op == "atan2" and x is ZERO and args[1].nonnegative:

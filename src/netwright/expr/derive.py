@@ -1,41 +1,27 @@
 """Symbolic derivatives of real graphs."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import lru_cache
 
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr, fold
-from netwright.expr.ops import OPS
-from netwright.expr.rewrite import expand_branches
+from netwright.expr.parse import instance
+from netwright.expr.primitives import PRIMITIVES
 
 
-@lru_cache(maxsize=1024)
-def joins_up(e: Expr) -> bool:
-    """Whether the branches of a `where` provably agree wherever its condition is 0.
-
-    Solve the condition for one of its terms, substitute, and look for a literal 0.
-    """
-    condition, positive, otherwise = e.args
-    for weight, term in al.terms(condition)[1]:
-        solution = al.subtract(term, al.scale(1 / weight, condition))
-        replacements = {term: solution}
-        (base, q), *others = al.factors(term)
-        if not others and q.denominator > 1 and solution.nonnegative:
-            replacements[base] = al.power(solution, 1 / q)
-        try:
-            sides = al.replace([positive, otherwise], replacements)
-        except ZeroDivisionError:
-            continue
-        if expand_branches(al.subtract(*sides)) is al.ZERO:
-            return True
-    return False
+def _power_rule(e: Expr, base: Expr, q: Fraction, slope: Expr) -> Expr:
+    term = al.scale(q, al.product([*al.factors(e), (base, -1), (slope, 1)]))
+    if 0 < q < 1 and not base.nonnegative:  # a root of a negative number is 0, and flat
+        return al.where(al.scale(-1, base), al.ZERO, term)
+    return term
 
 
 def derive(roots: Sequence[Expr], index: int) -> list[Expr]:
-    """Partial derivatives in variable `index`.
+    """Partial derivatives in variable `index`, valid almost everywhere.
 
-    On a convex set where an enclosure of the result is finite, the root is Lipschitz with
-    that constant: a step that may be there contributes an unbounded `jump`.
+    They say nothing of jumps or poles. An enclosure of one bounds the root's change only on
+    a cell where `rigorous.continuity` shows the root to be continuous.
     """
 
     def is_constant(e: Expr) -> bool:
@@ -49,15 +35,11 @@ def derive(roots: Sequence[Expr], index: int) -> list[Expr]:
         if e.op == "add":
             return al.linear(zip(e.data[1:], slopes, strict=True))
         if e.op == "where":
-            step = al.ZERO if joins_up(e) else al.call("jump", e.args[0])
-            return al.add(al.where(e.args[0], slopes[1], slopes[2]), step)
+            return al.where(e.args[0], slopes[1], slopes[2])
         if e.op == "mul":
-            return al.linear(
-                (q, al.product([*al.factors(e), (base, -1), (slope, 1)]))
-                for (base, q), slope in zip(al.factors(e), slopes, strict=True)
-                if slope is not al.ZERO
-            )
-        partials = OPS[e.op].partials(*e.args)
+            pairs = zip(al.factors(e), slopes, strict=True)
+            return al.add(*(_power_rule(e, *pair, s) for pair, s in pairs if s is not al.ZERO))
+        partials = (instance(text, e.args) for text in PRIMITIVES[e.op].slopes)
         return al.add(*(al.multiply(p, s) for p, s in zip(partials, slopes, strict=True)))
 
     return fold(roots, rule, is_constant)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from netwright.arrays import EPS, Array, finite, quiet
-from netwright.expr.ball import evaluate_balls
+from netwright.expr.arb import evaluate_balls
 from netwright.expr.graph import SWITCHES, Expr
-from netwright.expr.ops import OPS, Backend, interpret
+from netwright.expr.interpret import Backend, interpret
+from netwright.expr.primitives import PRIMITIVES
 
 _FUNCTIONS: dict[str, Any] = {
-    **{name: op.numpy for name, op in OPS.items()},
+    **{name: op.numpy for name, op in PRIMITIVES.items()},
     "where": lambda condition, a, b: np.where(condition > 0, a, b),
     "sqrt": lambda x: np.sqrt(np.maximum(x, 0)),
     "reciprocal": lambda x: np.divide(1.0, x),
@@ -34,7 +35,7 @@ def to_float(value: Fraction) -> float:
         return math.inf if value > 0 else -math.inf
 
 
-class _NumPy(Backend):
+class NumPy(Backend):
     def number(self, value: Fraction) -> Any:
         return to_float(value)
 
@@ -45,7 +46,7 @@ class _NumPy(Backend):
         return np.maximum(x, 0) ** float(q) if q.denominator > 2 else super().power(x, q)
 
 
-class _Shaken(_NumPy):
+class _Shaken(NumPy):
     """Moves each rounded result by a few units in the last place, to expose cancellation."""
 
     def __init__(self, size: float = EPS) -> None:
@@ -64,7 +65,7 @@ def evaluate(roots: Sequence[Expr], inputs: Sequence[Any], backend: Backend | No
         chunks = ([c[k : k + step] for c in columns] for k in range(0, shape[0], step))
         return np.concatenate([evaluate(roots, chunk, backend) for chunk in chunks])
     with quiet():
-        values = interpret(roots, backend or _NumPy(), inputs)
+        values = interpret(roots, backend or NumPy(), inputs)
     result = np.empty((*shape, len(roots)), np.result_type(*values))
     for k, value in enumerate(values):
         result[..., k] = value

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-T = TypeVar("T")
+from netwright.expr.primitives import PRIMITIVES
+
+_Result = TypeVar("_Result")
 
 SWITCHES = ("where", "relu", "abs")  # each changes its formula where its first argument is 0
-_NONNEGATIVE = {"abs", "abs2", "relu", "exp", "softplus", "pi"}
+_NONNEGATIVE = {"abs2", "pi", *(op for op, f in PRIMITIVES.items() if f.values[0] >= 0)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +44,7 @@ class Expr:
 
 
 _interned: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+_interning = threading.Lock()  # two threads must not each keep their own copy of a node
 
 
 def node(op: str, args: tuple[Expr, ...] = (), data: tuple[Fraction, ...] = ()) -> Expr:
@@ -64,7 +68,8 @@ def node(op: str, args: tuple[Expr, ...] = (), data: tuple[Fraction, ...] = ()) 
         *(a.variables for a in args)
     )
     made = Expr(op, args, data, real, nonnegative, frozenset(map(int, variables)), key)
-    return _interned.setdefault((op, args, numbers), made)
+    with _interning:
+        return _interned.setdefault((op, args, numbers), made)
 
 
 def ordered(roots: Iterable[Expr], leaf: Callable[[Expr], bool] | None = None) -> list[Expr]:
@@ -86,11 +91,11 @@ def ordered(roots: Iterable[Expr], leaf: Callable[[Expr], bool] | None = None) -
 
 def fold(
     roots: Sequence[Expr],
-    rule: Callable[[Expr, list[T]], T],
+    rule: Callable[[Expr, list[_Result]], _Result],
     leaf: Callable[[Expr], bool] | None = None,
-) -> list[T]:
+) -> list[_Result]:
     """Apply `rule` to each node and the results of its arguments (none, for a `leaf`)."""
-    results: dict[Expr, T] = {}
+    results: dict[Expr, _Result] = {}
     for current in ordered(roots, leaf):
         entered = leaf is None or not leaf(current)
         results[current] = rule(current, [results[a] for a in current.args] if entered else [])

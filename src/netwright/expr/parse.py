@@ -2,16 +2,16 @@
 
 import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import reduce
+from functools import cache, reduce
 from typing import NoReturn
 
-from netwright.errors import InputError
+from netwright.errors import InputError, misspelling_of, printable
 from netwright.expr import algebra as al
-from netwright.expr.functions import FUNCTIONS, complex_log, exp
 from netwright.expr.graph import Expr
+from netwright.expr.library import FUNCTIONS, complex_log, exp
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 100
@@ -24,6 +24,12 @@ _TOKEN = re.compile(
 )
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _CONSTANTS = {"pi": al.PI, "e": al.call("exp", al.ONE), "I": al.I}
+_ARITIES = {
+    1: "one argument",
+    2: "two arguments",
+    3: "three arguments",
+    None: "two or more arguments",
+}
 _HINTS = {
     ".": "a formula has no attributes; write functions bare, as in sin(x)",
     "[": "a formula has no subscripts; give each variable its own name",
@@ -54,11 +60,6 @@ class _Value:
 
 
 Choice = Callable[[Expr, Expr], Expr]
-
-
-def printable(text: str) -> str:
-    """Users' text, with nothing that a terminal would act on."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
 
 
 def _compare(symbol: str, difference: Expr) -> Choice:
@@ -190,8 +191,8 @@ class _Parser:
         if self.token == ".":
             self.fail(f"Unexpected '.': {_HINTS['.']}.")
         if self.token == "(":
-            close = difflib.get_close_matches(name, FUNCTIONS, 1)
-            hint = f"did you mean {close[0]}?" if close else f"use {' '.join(FUNCTIONS)} or where."
+            meant = misspelling_of(name, FUNCTIONS)
+            hint = f"did you mean {meant}?" if meant else f"use {' '.join(FUNCTIONS)} or where."
             self.fail(f"Unknown function '{name}': {hint}", start)
         close = difflib.get_close_matches(name.lower(), [*self.names, *_CONSTANTS], 1)
         close = ["I"] if name in ("i", "j") else close
@@ -205,9 +206,8 @@ class _Parser:
             self.advance()
             args.append(self.sum())
         self.expect(")")
-        if (len(args) > 1) != function.variadic:
-            wanted = "two or more arguments" if function.variadic else "one argument"
-            self.fail(f"{name} takes {wanted}, and has {len(args)}.", start)
+        if len(args) != (function.arity or max(len(args), 2)):
+            self.fail(f"{name} takes {_ARITIES[function.arity]}, and has {len(args)}.", start)
         exprs = [a.expr for a in args]
         if function.on_complex and any(a.complex for a in args):
             return _Value(function.on_complex(*exprs), not function.real_valued)
@@ -215,8 +215,8 @@ class _Parser:
             self.fail(
                 f"{name} needs real arguments: apply it to re(...), im(...) or abs(...).", start
             )
-        if function.guard:
-            self.guard(function.guard(exprs[0]), start)
+        if function.domain:
+            self.guard(instance(function.domain, exprs[:1]), start)
         return _Value(function.on_reals(*exprs), False)
 
     def condition(self) -> Choice:
@@ -261,3 +261,14 @@ def parse(text: str, names: Mapping[str, Expr]) -> Formula:
         parser.fail("The formula divides by zero everywhere: check this term.", parser.last_end - 1)
     parser.expect("")
     return Formula(text, value.expr, tuple(parser.guards))
+
+
+@cache
+def _template(text: str, arity: int) -> Expr:
+    names = ("x",) if arity == 1 else ("y", "x")
+    return parse(text, {name: al.variable(k) for k, name in enumerate(names)}).expr
+
+
+def instance(text: str, args: Sequence[Expr]) -> Expr:
+    """A formula of a primitive's record, at these arguments."""
+    return al.substitute([_template(text, len(args))], args)[0]

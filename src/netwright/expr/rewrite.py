@@ -1,15 +1,17 @@
 """Rewrites that some passes ask for: expansion, and angles as ratios."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
-from netwright.expr.functions import modulus
 from netwright.expr.graph import Expr, fold, ordered
-from netwright.expr.ops import OPS, Backend, interpret, spell_out
+from netwright.expr.interpret import Backend, interpret
+from netwright.expr.library import modulus
+from netwright.expr.parse import instance
+from netwright.expr.primitives import PRIMITIVES
 
 _MOST_TERMS = 4000
 
@@ -133,17 +135,26 @@ def _without(e: Expr, factor: Expr) -> Expr | None:
     return al.divide(e, factor) if dict(al.factors(e)).get(factor, 0) >= 1 else None
 
 
+def _spell_out(roots: Sequence[Expr], spelled: tuple[str, ...]) -> list[Expr]:
+    """Replace by its macro each primitive that is not among those `spelled`."""
+
+    def rule(e: Expr, args: list[Expr]) -> Expr:
+        if e.op in PRIMITIVES and e.op not in spelled and PRIMITIVES[e.op].macro:
+            return _spell_out([instance(PRIMITIVES[e.op].macro, args)], spelled)[0]
+        return al.rebuild(e, args)
+
+    return fold(roots, rule)
+
+
 @lru_cache(maxsize=256)
 def _spelled_form(graph: tuple[Expr, ...], spelled: tuple[str, ...]) -> tuple[list[Expr], bool]:
     gains = {_without(e, al.variable(k)) for k, e in enumerate(graph)}
     gain = gains.pop() if len(graph) == 2 and len(gains) == 1 else None
-    return spell_out([gain] if gain else graph, spelled.__contains__), gain is not None
+    return _spell_out([gain] if gain else graph, spelled), gain is not None
 
 
-def apply_graph(
-    graph: tuple[Expr, ...], backend: Backend, inputs: Sequence[Any], spelled: Callable[[str], bool]
-) -> list[Any]:
+def apply_graph(graph: tuple[Expr, ...], backend: Backend, inputs: Sequence[Any]) -> list[Any]:
     """An activation on a back end. If it is z times a real gain, the gain is computed once."""
-    roots, is_gain = _spelled_form(graph, tuple(filter(spelled, OPS)))
+    roots, is_gain = _spelled_form(graph, tuple(filter(backend.spells, PRIMITIVES)))
     values = interpret(roots, backend, inputs)
     return [x * values[0] for x in inputs] if is_gain else values

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from netwright.certificate import Compiled, network_of
-from netwright.errors import InputError
-from netwright.expr.parse import printable
+from netwright.errors import InputError, printable
 from netwright.interop import c, native
-from netwright.network import Network
+from netwright.model.network import Network
+from netwright.result.compiled import Compiled, network_of
 
 SAVED = (".npz", ".onnx", ".c")
 

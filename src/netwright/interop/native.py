@@ -6,11 +6,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from netwright.activation.catalogue import named
-from netwright.certificate import Compiled
 from netwright.errors import InputError
 from netwright.interop.record import FORMAT, check_format, from_record, to_record
-from netwright.network import Network, check_size
+from netwright.model.activation import named
+from netwright.model.network import Network, check_size
+from netwright.result.compiled import Compiled
 
 MAX_BYTES = 2_000_000_000  # once unpacked
 

@@ -7,10 +7,10 @@ import numpy as np
 from onnx import helper
 
 from netwright.arrays import Array, as_pairs, as_real_matrix
-from netwright.certificate import Compiled
 from netwright.interop.onnx_nodes import Nodes
 from netwright.interop.record import FORMAT, to_record
-from netwright.network import Network
+from netwright.model.network import Network
+from netwright.result.compiled import Compiled
 
 _OPSET, _IR_VERSION = 17, 8
 _SCAN_DEPTH = 64  # a runtime takes about a millisecond to load each unrolled layer
@@ -40,9 +40,9 @@ def _real_layers(network: Network, width: int | None) -> list[tuple[Array, Array
 class _Graph:
     """A complex network's hidden values are (units, points), so that its halves are contiguous."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, version: int) -> None:
         self.network, self.flipped = network, network.activation.is_complex
-        self.nodes = Nodes(np.finfo(network.dtype).dtype)
+        self.nodes = Nodes(np.finfo(network.dtype).dtype, version)
         self.kind = helper.np_dtype_to_tensor_dtype(self.nodes.dtype)
 
     def info(self, name: str, shape: list[Any] | None = None) -> Any:
@@ -84,8 +84,9 @@ class _Graph:
         return helper.make_graph(nodes, "netwright", source, result, [*self.nodes.arrays.values()])
 
 
-def to_graph(network: Network, scanned: bool) -> Any:
-    return _Graph(network).build(scanned)
+def to_graph(network: Network, scanned: bool, version: int = FORMAT) -> Any:
+    """An older `version` gives the graph that its files hold, which is how they are recognised."""
+    return _Graph(network, version).build(scanned)
 
 
 def to_model(network: Network, compiled: Compiled | None) -> Any:

@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
-from netwright.activation.catalogue import Activation, as_activation
 from netwright.arrays import Array
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import to_float
-from netwright.expr.graph import Expr
-from netwright.expr.ops import OPS, Backend
+from netwright.expr.graph import Expr, fold
+from netwright.expr.interpret import Backend
+from netwright.expr.parse import instance
+from netwright.expr.primitives import PRIMITIVES
 from netwright.expr.rewrite import apply_graph
-from netwright.runtime import fits
+from netwright.model.activation import Activation, as_activation
+from netwright.runtime.coefficients import erf_far, erf_near
 
 # Operators for whole functions. ONNX Runtime has all but the first in float32 alone.
 _WHOLE = {"sigmoid": "Sigmoid", "softplus": "Softplus", "elu": "Elu", "leaky_relu": "LeakyRelu"}
@@ -38,7 +40,7 @@ class _Tensor:
         return self.nodes.add("Reciprocal", self.tensor) if self.inverted else self.tensor
 
     def __add__(self, other: _Tensor) -> _Tensor:
-        return self.nodes.apply("Add", self, other)
+        return self.nodes.node("Add", self, other)
 
     def __mul__(self, other: _Tensor) -> _Tensor:
         top, bottom = (other, self) if self.inverted else (self, other)
@@ -47,9 +49,15 @@ class _Tensor:
         )
 
 
+def _softplus_of_format_1(e: Expr, args: list[Expr]) -> Expr:
+    return (
+        instance("relu(x)+log(1+exp(-abs(x)))", args) if e.op == "softplus" else al.rebuild(e, args)
+    )
+
+
 class Nodes(Backend):
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: np.dtype[Any], version: int) -> None:
+        self.dtype, self.version = dtype, version
         self.nodes: list[Any] = []
         self.arrays: dict[str, Any] = {}
         self._count = itertools.count()
@@ -72,7 +80,7 @@ class Nodes(Backend):
             self._made[op, *inputs] = self.emit(op, inputs)[0]
         return self._made[op, *inputs]
 
-    def apply(self, op: str, *args: _Tensor) -> _Tensor:
+    def node(self, op: str, *args: _Tensor) -> _Tensor:
         return _Tensor(self, self.add(op, *(a.name for a in args)))
 
     def number(self, value: Fraction | float) -> _Tensor:
@@ -85,14 +93,14 @@ class Nodes(Backend):
     def call(self, op: str, *args: _Tensor) -> _Tensor:
         x = args[0]
         if op == "where":
-            return self.apply("Where", self.apply("Greater", x, self.number(0)), *args[1:])
+            return self.node("Where", self.node("Greater", x, self.number(0)), *args[1:])
         if op == "reciprocal":
             return _Tensor(self, x.name, True)
         if op == "sqrt":
-            return self.apply("Sqrt", x if x.nonnegative else self.apply("Relu", x))
+            return self.node("Sqrt", x if x.nonnegative else self.node("Relu", x))
         if op in ("erf", "atan") and self.dtype == np.float64:
             return self._erf(x) if op == "erf" else self._atan(x)
-        return self.apply(OPS[op].onnx, x)
+        return self.node(PRIMITIVES[op].spellings["onnx"], x)
 
     def _polynomial(self, x: _Tensor, coefficients: Sequence[float]) -> _Tensor:
         total = self.number(coefficients[-1])
@@ -102,19 +110,17 @@ class Nodes(Backend):
 
     def _erf(self, x: _Tensor) -> _Tensor:
         size, square = self.call("abs", x), x * x
-        near = self._polynomial(square + self.number(-2), fits.erf_near(True)) * x
-        scaled = self._polynomial(
-            self.call("reciprocal", size) + self.number(-0.33), fits.erf_far(True)
-        )
-        tail = scaled * self.call("exp", self.apply("Neg", square))
-        far = self.apply("Sub", self.number(1), tail) * self.apply("Sign", x)
+        near = self._polynomial(square + self.number(-2), erf_near(True)) * x
+        scaled = self._polynomial(self.call("reciprocal", size) + self.number(-0.33), erf_far(True))
+        tail = scaled * self.call("exp", self.node("Neg", square))
+        far = self.node("Sub", self.number(1), tail) * self.node("Sign", x)
         return self.call("where", size + self.number(-2), far, near)
 
     def _atan(self, x: _Tensor) -> _Tensor:
         """Halve the angle three times, and then the Taylor series is short."""
         one = self.number(1)
         for _ in range(3):
-            x = x * self.call("reciprocal", self.apply("Sqrt", x * x + one) + one)
+            x = x * self.call("reciprocal", self.node("Sqrt", x * x + one) + one)
         return self._polynomial(x * x, [8 * (-1) ** k / (2 * k + 1) for k in range(12)]) * x
 
     def _formula(self, graph: tuple[Expr, ...], names: Sequence[str]) -> list[str]:
@@ -124,7 +130,9 @@ class Nodes(Backend):
         if graph == as_activation("silu").graph:
             return [self.add("Mul", *names, self.add("Sigmoid", *names))]
         inputs = [_Tensor(self, name) for name in names]
-        results = apply_graph(graph, self, inputs, lambda op: bool(OPS[op].onnx))
+        if self.version == 1:
+            graph = tuple(fold(graph, _softplus_of_format_1))
+        results = apply_graph(graph, self, inputs)
         # A constant must still take the layer's shape.
         return [
             (r if e.variables else r + inputs[0] * self.number(0)).name
@@ -141,3 +149,6 @@ class Nodes(Backend):
             return self._formula(graph[:1], [name])[0]
         parts = self._formula(graph, self.emit("Split", [name], 2, axis=0))
         return self.emit("Concat", parts, axis=0)[0]
+
+    def spells(self, op: str) -> bool:
+        return "onnx" in PRIMITIVES[op].spellings

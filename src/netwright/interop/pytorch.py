@@ -1,17 +1,19 @@
 """`to_torch` and `from_torch`. PyTorch is optional, and loads on first use."""
 
-import copy
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netwright.activation.catalogue import as_activation
-from netwright.certificate import Compiled, network_of
-from netwright.errors import InputError, NetwrightError
-from netwright.network import Network
+from netwright.arrays import quiet
+from netwright.errors import InputError, NetwrightError, printable
+from netwright.interop.tracing import ADVICE, UnsupportedError, one_activation
+from netwright.model.activation import Activation, as_activation
+from netwright.model.network import Network
+from netwright.result.compiled import Compiled, network_of
 
-_EXPECTED = "Give a stack of torch.nn.Linear layers with one activation between each pair."
+if TYPE_CHECKING:
+    import torch
 
 
 def _require_torch() -> None:
@@ -19,7 +21,7 @@ def _require_torch() -> None:
         raise NetwrightError("This needs PyTorch: install it with `pip install torch`.")
 
 
-def to_torch(result: Compiled | Network) -> Any:
+def to_torch(result: Compiled | Network) -> "torch.nn.Sequential":
     """A torch.nn.Sequential in the network's dtype. From a Compiled, it has a `domain` too."""
     network = network_of(result)
     _require_torch()
@@ -41,64 +43,47 @@ def to_torch(result: Compiled | Network) -> Any:
     return stack
 
 
-def _check_same(module: Any, network: Network) -> None:
-    """A module's forward method is free to do anything with its layers, so run it."""
-    import torch
-
-    from netwright.interop.torch_layers import as_module
-
-    rng, kind = np.random.default_rng(0), np.result_type(network.dtype, float)
-    points = rng.standard_normal((64, 2 * network.inputs)) * np.geomspace(0.03, 10, 64)[:, None]
-    x = torch.tensor(points.view(kind)[:, : network.inputs])
-    twin, activation = copy.deepcopy(module).cpu().eval(), as_module(network.activation)
-    for tensor in (*twin.parameters(), *twin.buffers()):
-        tensor.data = tensor.data.to(torch.promote_types(tensor.dtype, torch.float64))
-    with torch.no_grad():
-        ours = x
-        for k, layer in enumerate(network.layers):
-            weight, bias = (torch.tensor(a.astype(kind)) for a in layer)
-            ours = torch.nn.functional.linear(activation(ours) if k else ours, weight, bias)
-        theirs = twin(x).reshape(len(x), -1)
-    size = ours.abs().nan_to_num().amax(1, keepdim=True) + 1
-    if theirs.shape != ours.shape or ((theirs - ours).abs() > 1e-6 * size).any():
-        raise InputError(
-            f"The module does not compute its linear layers with {network.activation} between "
-            f"them. {_EXPECTED}"
-        )
+def _agrees(traced: Activation, declared: Activation) -> bool:
+    """To six digits, at every scale. That allows for a guard such as z / (|z| + 1e-9)."""
+    turns = np.exp(1j * np.arange(0.3, 6.3)) if declared.is_complex else np.array([-1.0, 1.0])
+    z = np.outer(np.geomspace(1e-3, 1e15, 800), turns)
+    if traced.is_complex != declared.is_complex:
+        return False
+    with quiet():
+        return np.allclose(traced(z), declared(z), rtol=1e-6, atol=1e-6, equal_nan=True)
 
 
-def from_torch(module: Any, activation: Any = None) -> Network:
-    """Read a stack of linear layers. `activation` names one that netwright cannot recognise."""
+def from_torch(module: "torch.nn.Module", activation: str | Activation | None = None) -> Network:
+    """Read a PyTorch module, by tracing what its `forward` does in eval mode.
+
+    Args:
+        module: It must map (points, n) to one tensor, by linear maps with one elementwise
+            activation between them. Scaling and batch normalisation fold into the weights.
+        activation: A name or formula for that activation. The module must compute it.
+
+    Returns:
+        The same function. Half-precision weights become float32.
+
+    Raises:
+        InputError: The module does anything else. The message names the operation.
+    """
     _require_torch()
     import torch
 
-    from netwright.interop.torch_layers import formula_of
+    from netwright.interop.torch_trace import trace
 
     if not isinstance(module, torch.nn.Module):
-        raise InputError(f"module is a {type(module).__name__}. {_EXPECTED}")
-    layers, found = [], {}
-    inert = torch.nn.Identity, torch.nn.Dropout, torch.nn.Flatten
-    for _, part in module.named_modules(remove_duplicate=False):
-        if isinstance(part, torch.nn.Linear):
-            weight = part.weight.numpy(force=True)
-            bias = np.zeros_like(weight[:, 0]) if part.bias is None else part.bias.numpy(force=True)
-            layers.append((weight, bias))
-        elif formula := formula_of(part):
-            found[as_activation(formula)] = type(part).__name__
-        elif activation is None and not (list(part.children()) or isinstance(part, inert)):
-            raise InputError(
-                f"The module holds a {type(part).__name__}. {_EXPECTED} If that is the "
-                "activation, give its formula as activation=."
-            )
-    if not layers or len(found) > 1:
-        raise InputError(
-            f"The module has {' and '.join(found.values()) or 'no layers'}. {_EXPECTED}"
-        )
-    if activation is None and not found and len(layers) > 1:
-        raise InputError(
-            "The module's activation is not one of its layers: name it with activation=."
-        )
-    default = "modrelu" if np.iscomplexobj(layers[0][0]) else "relu"
-    network = Network(layers, activation or next(iter(found), default))
-    _check_same(module, network)
-    return network
+        raise InputError(f"module is a {type(module).__name__}: give a torch.nn.Module.")
+    start = "The module does not compute a perceptron"
+    declared = None if activation is None else as_activation(activation)
+    try:
+        layers, activations = trace(module)
+        chosen = declared or one_activation(activations, np.iscomplexobj(layers[0][0]))
+    except UnsupportedError as error:
+        raise InputError(printable(f"{start}: {error}. {ADVICE}")) from None
+    except InputError as error:
+        raise InputError(f"{start}: {error}") from None
+    for traced in set(activations):
+        if traced != chosen and not _agrees(traced, chosen):
+            raise InputError(f"{start} with {chosen}: it applies {traced}. {ADVICE}")
+    return Network(layers, chosen)

@@ -2,28 +2,32 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from netwright.arrays import Array, as_pairs
-from netwright.certificate import Certificate, Compiled, Errors, FitReport, Witness
-from netwright.domain import Domain, as_region
 from netwright.errors import InputError, check_count, check_tolerance
-from netwright.expr.graph import Expr, from_table, ordered, to_table
-from netwright.expr.ops import is_well_formed
-from netwright.network import Network
-from netwright.problem import Problem
-from netwright.program import Block, Form, Program, Stage, Step
+from netwright.expr.graph import from_table, to_table
+from netwright.model.accuracy import Accuracy
+from netwright.model.domain import Domain
+from netwright.model.network import Network
+from netwright.model.problem import Problem
+from netwright.model.program import Block, Form, Meaning, Program, Stage, Step, Witness
+from netwright.model.regions import as_region
+from netwright.model.target import Formulas, Original, Target
+from netwright.result.certificate import Certificate, Kind, RoundingKind
+from netwright.result.compiled import Compiled
+from netwright.result.report import FitReport, Residuals
 
-FORMAT = 1
+FORMAT = 2
 _ARRAYS = ("inner", "bias", "outer", "offset", "centre", "radius")
 
 
 def check_format(version: Any) -> None:
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise InputError(
-            f"it has format version {version!r}, and this netwright reads version {FORMAT}. "
+            f"it has format version {version!r}, and this netwright reads up to version {FORMAT}. "
             "Upgrade netwright."
         )
 
@@ -34,11 +38,11 @@ def _pack(values: Any) -> dict[str, Any]:
 
 
 def _unpack(packed: dict[str, Any]) -> Array:
-    dtype = np.dtype(packed["dtype"])
-    array = np.array(packed["values"], np.finfo(dtype).dtype)
+    """Always in double precision: arithmetic in a narrower type would round unseen."""
+    array = np.array(packed["values"], float)
     if not np.isfinite(array).all():
         raise ValueError("a number is not finite")
-    return array.view(dtype)
+    return array.view(complex) if np.dtype(packed["dtype"]).kind == "c" else array
 
 
 def _pack_form(form: Form) -> list[Any]:
@@ -72,20 +76,13 @@ def _pack_witness(witness: Witness) -> dict[str, Any]:
     }
 
 
-def _unpack_formulas(table: dict[str, Any]) -> list[Expr]:
-    roots = from_table(table)
-    if not all(map(is_well_formed, ordered(roots))):
-        raise ValueError("a formula of the witness is malformed")
-    return roots
-
-
 def _unpack_witness(packed: dict[str, Any], domain: Domain) -> Witness:
     blocks = [
         Block(
             **{name: _unpack(b[name]) for name in _ARRAYS},
             reach=Domain(tuple(map(as_region, b["reach"]))),
             conjugate=bool(b["conjugate"]),
-            meaning=str(b["meaning"]),
+            meaning=_one_of(b["meaning"], Meaning),
         )
         for b in packed["blocks"]
     ]
@@ -93,7 +90,7 @@ def _unpack_witness(packed: dict[str, Any], domain: Domain) -> Witness:
         Step(None if k is None else blocks[k], tuple(_unpack_form(*form) for form in forms))
         for k, forms in packed["steps"]
     )
-    formulas = iter(_unpack_formulas(packed["formulas"]))
+    formulas = iter(from_table(packed["formulas"]))
     stages = tuple(
         Stage(tuple([next(formulas) for _ in range(count)]), tuple(reads), a, b, tuple(results))
         for count, reads, a, b, results in packed["stages"]
@@ -104,47 +101,76 @@ def _unpack_witness(packed: dict[str, Any], domain: Domain) -> Witness:
 
 
 def to_record(compiled: Compiled) -> str:
-    problem, report, original = compiled.problem, compiled.report, compiled.problem.original
-    certificate = asdict(compiled.certificate)
+    problem, report, goal = compiled.problem, compiled.report, compiled.problem.goal
+    certificate, original = asdict(compiled.certificate), None
+    if isinstance(goal, Original):
+        original = [[_pack(array) for array in layer] for layer in goal.function.layers]
     record = {
-        "target": [formula.text for formula in problem.formulas],
-        "label": problem.label,
+        "target": [f.text for f in goal.formulas] if isinstance(goal, Formulas) else [],
+        "label": goal.label,
         "domain": problem.domain.spelled(),
         "tol": problem.tol,
         "method": compiled.method,
         "certificate": certificate | {"worst_point": _pack(certificate["worst_point"])},
-        "original": original and [[_pack(array) for array in layer] for layer in original.layers],
-        "report": report and report.figures(),
+        "original": original,
+        "report": report and asdict(report),
         "witness": compiled.witness and _pack_witness(compiled.witness),
     }
     return json.dumps(record, separators=(",", ":"))
 
 
-def from_record(text: str | bytes, network: Network) -> Compiled:
-    record = json.loads(text)
-    tol = None if record["tol"] is None else check_tolerance(record["tol"])
+def _one_of(value: Any, choices: Any) -> Any:
+    if value not in get_args(choices):
+        raise ValueError(f"{value!r} is not one of {get_args(choices)}")
+    return value
+
+
+def _unpack_goal(record: dict[str, Any], network: Network) -> Target:
     domain = Domain.of(record["domain"])
     if len(domain.regions) != network.inputs:
         raise ValueError("the domain and the network have different numbers of inputs")
     if record["target"]:
-        problem = Problem.of(record["target"], domain, tol)
-    elif record["original"]:
+        return Formulas.of(record["target"], domain)
+    if record["original"]:
         layers = [(_unpack(weight), _unpack(bias)) for weight, bias in record["original"]]
-        problem = Problem.of_network(Network(layers, network.activation), domain, tol)
-    else:
-        problem = Problem(domain, tol, label=str(record["label"]))
-    claim, report, witness = record["certificate"], record["report"], record["witness"]
-    certificate = Certificate(
-        **{name: str(claim[name]) for name in ("kind", "reason", "subject")},  # type: ignore[arg-type]
-        **{name: float(claim[name]) for name in ("bound", "rounding", "measured")},  # type: ignore[arg-type]
-        worst_point=_unpack(claim["worst_point"]).reshape(network.inputs),
+        return Original.of(Network(layers, network.activation), domain)
+    return Target(domain, str(record["label"]))
+
+
+def _unpack_certificate(claim: dict[str, Any], inputs: int) -> Certificate:
+    bound, rounding, measured = (float(claim[name]) for name in ("bound", "rounding", "measured"))
+    if not (bound >= 0 and rounding >= 0):
+        raise ValueError("a bound is not a size")
+    return Certificate(
+        _one_of(claim["kind"], Kind),
+        bound,
+        rounding,
+        measured,
+        _unpack(claim["worst_point"]).reshape(inputs),
+        str(claim["reason"]),
+        _one_of(claim.get("rounding_kind", "measured"), RoundingKind),  # format 1 has none
+        str(claim["subject"]),
     )
-    if report:
-        training, held_out = (
-            report[part] and Errors(**{name: float(x) for name, x in report[part].items()})
-            for part in ("training", "held_out")
-        )
-        taps = check_count(report["taps"], "taps")
-        report = FitReport(int(report["samples"]), training, held_out, taps)
-    witness = witness and _unpack_witness(witness, domain)
-    return Compiled(network, certificate, problem, str(record["method"]), witness, report)
+
+
+def _unpack_report(report: dict[str, Any]) -> FitReport:
+    training, held_out = (
+        report[part] and Residuals(**{name: float(x) for name, x in report[part].items()})
+        for part in ("training", "held_out")
+    )
+    return FitReport(
+        int(report["samples"]), training, held_out, check_count(report["taps"], "taps")
+    )
+
+
+def from_record(text: str | bytes, network: Network) -> Compiled:
+    record = json.loads(text)
+    goal, tol = _unpack_goal(record, network), record["tol"]
+    return Compiled(
+        network,
+        _unpack_certificate(record["certificate"], network.inputs),
+        Problem(goal, Accuracy(None if tol is None else check_tolerance(tol))),
+        str(record["method"]),
+        record["witness"] and _unpack_witness(record["witness"], goal.domain),
+        record["report"] and _unpack_report(record["report"]),
+    )

@@ -1,45 +1,27 @@
 """Columns of numbers, from delimited text or a .npy file."""
 
-import io
+import contextlib
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from netwright.arrays import Array
-from netwright.domain import variable_name
-from netwright.errors import InputError
-from netwright.expr.parse import printable
+from netwright.errors import InputError, printable
+from netwright.interop.cells import AMBIGUOUS, decimal_mark, is_missing, read_number, tidy
 from netwright.interop.files import reading
+from netwright.interop.rows import read_layout
+from netwright.model.domain import variable_name
 
 MAX_BYTES = 1_000_000_000
 
-Row = tuple[int, list[str]]  # a line number and its cells
 _PARTS = {"i": "q", "re": "im", "real": "imag"}
-_MISSING = re.compile(r"n/?a|null|none|missing|-+|\?+|\S+!|NAME\?", re.IGNORECASE)
+_INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas writes it, and reads it back
 _DIGIT = re.compile(r"\d|^\s*[-+]?(nan|inf)\s*$", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-
-
-def _tidy(cell: str) -> str:
-    return cell.strip().strip('"')
-
-
-def _number(cell: str) -> complex | None:
-    text = unicodedata.normalize("NFKC", _tidy(cell)).replace("\N{MINUS SIGN}", "-")
-    text = re.sub(r"\s*([-+])\s*", r"\1", text.replace(",", "."))
-    text = re.sub(r"(?<=[\d.])[iIJ](?=\)?$)", "j", text)
-    if text.startswith("(") and not text.endswith("j)"):  # to an accountant, (5) is negative
-        return None
-    try:
-        return complex(text) if re.search(r"\d|nan|inf", text, re.I) and "_" not in text else None
-    except ValueError:
-        return None
 
 
 @dataclass(frozen=True)
@@ -50,6 +32,7 @@ class Columns:
     header: list[str]
     cells: Sequence[Any]
     lines: Array
+    gaps: Sequence[int] = ()  # the lines of empty rows amid the data
 
     def _label(self, k: int) -> str:
         return f"'{self.header[k]}'" if self.header else str(k + 1)
@@ -59,23 +42,48 @@ class Columns:
         place = f"{self.source}, line {self.lines[row]}, column {self._label(k)}"
         return InputError(printable(f"{place}: '{cell}' {problem}"))
 
+    def require_every_row(self) -> None:
+        """Where rows are matched by position or in time, an empty one would shift the rest."""
+        if self.gaps:
+            raise InputError(
+                f"{printable(self.source)}, line {self.gaps[0]} is empty, and leaving it out would "
+                "shift the rows after it. Fill it in, or remove it."
+            )
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """Those that some number in the table surely uses."""
+        marks = set[str]()
+        for column in (column for column in self.cells if isinstance(column, list)):
+            text = "".join(column)
+            for mark in (mark for mark in ",." if mark in text):
+                marks.add(next((mark for cell in column if decimal_mark(cell) == mark), ""))
+        return marks - {""}
+
+    def _check_marks(self, k: int) -> None:
+        """1,000 is a decimal only among decimal commas, and 1.000 only where there are none."""
+        cells, commas = self.cells[k], "," in self._decimal_marks
+        for mark, doubtful in ((",", self._decimal_marks != {","}), (".", commas)):
+            if doubtful and mark in "".join(cells):
+                for row, cell in enumerate(cells):
+                    if AMBIGUOUS[mark].fullmatch(tidy(cell)):
+                        problem = (
+                            f"is ambiguous: '{mark}' may mark thousands or decimals. Write 1234.5."
+                        )
+                        raise self._fail(k, row, problem)
+
     def _parse(self, k: int) -> Array:
         cells = self.cells[k]
-        try:
-            return np.asarray(cells, complex if np.iscomplexobj(cells[0]) else float)
-        except ValueError:
-            cells = list(map(_tidy, cells))
-        numbers = list(map(_number, cells))
+        if not isinstance(cells, list):  # from a .npy file
+            return np.asarray(cells, np.result_type(cells, float))
+        self._check_marks(k)
+        if "_" not in "".join(cells):  # which float() would skip
+            with contextlib.suppress(ValueError):
+                return np.asarray(cells, float)
+        numbers = list(map(read_number, cells))
         if None in numbers:
             raise self._fail(k, numbers.index(None), "is not a number. Fix it, or remove the row.")
-        commas = [row for row, cell in enumerate(cells) if "," in cell]
-        if commas and (
-            any("." in cell for cell in cells)
-            or all(_THOUSANDS.fullmatch(cells[r]) for r in commas)
-        ):
-            problem = "is ambiguous: its comma may mark thousands or decimals. Write 1234.5."
-            raise self._fail(k, commas[0], problem)
-        written_complex = any(cell.rstrip(")")[-1] in "ijIJ" for cell in cells)
+        written_complex = any(tidy(cell).rstrip(")")[-1] in "ijIJ" for cell in cells)
         return np.array(numbers) if written_complex else np.array(numbers).real
 
     def values(self, group: tuple[int, ...]) -> Array:
@@ -87,32 +95,41 @@ class Columns:
                 raise self._fail(k, row, "is not finite. Fix it, or remove the row.")
         return parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
 
-    def _stem(self, k: int) -> str | None:
-        """What is left of two names such as z_re, z_im or I, Q, if columns k and k + 1 pair up."""
+    def _pair(self, k: int) -> tuple[str, tuple[int, int]] | None:
+        """If columns k and k + 1 have names such as z_re, z_im or Q, I: what the names share, and
+        the real and the imaginary column."""
         words = [re.findall(r"[^\W_]+", name) for name in self.header[k : k + 2]]
         if len(words) < 2 or len(words[0]) != len(words[1]):
             return None
         differing = [(a.lower(), b.lower()) for a, b in zip(*words, strict=True) if a != b]
-        if len(differing) != 1 or _PARTS.get(differing[0][0]) != differing[0][1]:
-            return None
-        return "_".join(a for a, b in zip(*words, strict=True) if a == b)
+        stem = "_".join(a for a, b in zip(*words, strict=True) if a == b)
+        for real, imaginary in _PARTS.items():
+            if differing in ([(real, imaginary)], [(imaginary, real)]):
+                return stem, (k, k + 1) if differing[0][0] == real else (k + 1, k)
+        return None
 
     def _is_notes(self, k: int) -> bool:
-        return all(isinstance(cell, str) and not _DIGIT.search(cell) for cell in self.cells[k])
+        """Text, and not just lost readings: a named column that is empty may be the output."""
+        cells = self.cells[k]
+        if not all(isinstance(cell, str) and not _DIGIT.search(cell) for cell in cells):
+            return False
+        return not (self.name((k,)) and all(map(is_missing, cells)))
 
     def groups(self) -> list[tuple[str, tuple[int, ...]]]:
         """Names and columns, with complex pairs joined. Notes and a frame's index are left out."""
         found: list[tuple[str, tuple[int, ...]]] = []
-        k = int(len(self.header) > 1 and not self.header[0])
+        k = 0
+        while k + 1 < len(self.header) and _INDEX.fullmatch(self.header[k]):
+            k += 1
         while k < len(self.cells):
-            stem = self._stem(k)
-            found.append((self.name((k,)), (k,)) if stem is None else (stem, (k, k + 1)))
+            found.append(self._pair(k) or (self.name((k,)), (k,)))
             k += len(found[-1][1])
         return [pair for pair in found if not self._is_notes(pair[1][0])]
 
     def name(self, group: tuple[int, ...]) -> str:
         if len(group) == 2:
-            return self._stem(group[0]) or ""
+            pair = self._pair(min(group))
+            return pair[0] if pair else ""
         return self.header[group[0]] if self.header else ""
 
     def find(self, name: str) -> tuple[int, ...] | None:
@@ -143,56 +160,9 @@ class Columns:
         return InputError(printable(f"{self.source} has no column '{name}'. It has {known}."))
 
 
-def _rows(path: Path) -> list[Row]:
-    import clevercsv
-    from clevercsv.encoding import get_encoding
-
-    text = path.read_text(get_encoding(path) or "utf-8")
-    # The last lines are data, whatever stands above them.
-    sample = "\n".join([line for line in text[-20_000:].splitlines() if line.strip()][-40:])
-    dialect = clevercsv.Detector().detect(sample + "\n", delimiters=list(",;\t| "))
-    if dialect is None:
-        raise InputError("its delimiter is unclear. Separate the columns with commas.")
-    rows, spaced = [], dialect.delimiter == " "
-    for line, cells in enumerate(clevercsv.reader(io.StringIO(text), dialect), 1):
-        if spaced:
-            cells = [cell for cell in cells if cell]
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            rows.append((line, cells))
-    return rows
-
-
-def _split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
-    """The header is the last full row of text above the data. Only rows above it are skipped."""
-
-    def pattern(cells: list[str]) -> tuple[bool, ...]:
-        return tuple(_number(cell) is not None for cell in cells)
-
-    usual = Counter(p for _, cells in rows[-200:] if any(p := pattern(cells))).most_common(1)
-    if not usual:
-        raise InputError("it has no rows of numbers.")
-    start = next(k for k, (_, cells) in enumerate(rows) if pattern(cells) == usual[0][0])
-    for k in reversed(range(start)):
-        cells = list(map(_tidy, rows[k][1]))
-        names = [name.lstrip("# ") for name in cells[cells[0] == "#" :]]
-        spare = len(names) - len(usual[0][0])  # columns that most rows leave empty
-        fits = spare == 0 or (spare > 0 and k == start - 1 and cells[0][:1] != "#")
-        if (
-            fits
-            and all(names[1:])
-            and not any(pattern(names))
-            and not _MISSING.fullmatch(names[-1])
-        ):
-            return names, rows[k + 1 :]
-    return [], [row for k, row in enumerate(rows) if k >= start or any(pattern(row[1]))]
-
-
 def _read_text(path: Path) -> Columns:
-    header, rows = _split_header(_rows(path))
-    # A comment is skipped. A spreadsheet's #N/A is a value, and will be reported.
-    rows = [row for row in rows if row[1][0][:1] != "#" or row[1][0][1:2].isupper()]
+    layout = read_layout(path)
+    header, rows = layout.header, layout.rows
     width = len(header) or max(len(cells) for _, cells in rows[:200])
     for line, cells in rows:
         if len(cells) > width:
@@ -203,7 +173,7 @@ def _read_text(path: Path) -> Columns:
         if len(cells) < width:
             cells += [""] * (width - len(cells))
     columns = [[cells[k] for _, cells in rows] for k in range(width)]
-    return Columns(path.name, header, columns, np.array([line for line, _ in rows]))
+    return Columns(path.name, header, columns, np.array([line for line, _ in rows]), layout.gaps)
 
 
 def read_columns(path: Path) -> Columns:

@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 
-from netwright.activation.catalogue import Activation, as_activation
 from netwright.expr.evaluate import to_float
-from netwright.expr.ops import OPS, Backend
+from netwright.expr.interpret import Backend
+from netwright.expr.primitives import PRIMITIVES
 from netwright.expr.rewrite import apply_graph
+from netwright.model.activation import Activation, as_activation
 
 _STOCK = {
     "relu": torch.nn.ReLU,
@@ -40,7 +41,10 @@ class _Tensors(Backend):
             return getattr(x.clamp(min=tiny), op)()
         if op == "exp":
             x = x.clamp(max=88.0 if self.limits.bits <= 32 else 709.0)
-        return getattr(torch, OPS[op].torch)(x)
+        return getattr(torch, PRIMITIVES[op].spellings["torch"])(x)
+
+    def spells(self, op: str) -> bool:
+        return "torch" in PRIMITIVES[op].spellings
 
 
 class FormulaActivation(torch.nn.Module):
@@ -52,7 +56,7 @@ class FormulaActivation(torch.nn.Module):
 
     def forward(self, z: torch.Tensor) -> torch.Tensor:
         parts = [z.real, z.imag] if len(self.graph) == 2 else [z]
-        values = apply_graph(self.graph, _Tensors(parts[0]), parts, lambda op: bool(OPS[op].torch))
+        values = apply_graph(self.graph, _Tensors(parts[0]), parts)
         values = [value.expand(z.shape) for value in values]
         return torch.complex(*values) if len(values) == 2 else values[0]
 
@@ -63,17 +67,3 @@ class FormulaActivation(torch.nn.Module):
 def as_module(activation: Activation) -> torch.nn.Module:
     stock = (kind() for name, kind in _STOCK.items() if as_activation(name) == activation)
     return next(stock, None) or FormulaActivation(activation.formula)
-
-
-def formula_of(module: torch.nn.Module) -> str | None:
-    if isinstance(module, FormulaActivation):
-        return module.formula
-    if isinstance(module, torch.nn.LeakyReLU) and module.negative_slope != 0.01:
-        return f"leaky_relu({module.negative_slope!r})"
-    if isinstance(module, torch.nn.ELU) and module.alpha != 1:
-        return f"elu({module.alpha!r})"
-    if isinstance(module, torch.nn.GELU) and module.approximate == "tanh":
-        return "x*(1+tanh(sqrt(2/pi)*(x+0.044715*x**3)))/2"
-    if isinstance(module, torch.nn.Softplus):
-        return "softplus" if module.beta == 1 else f"softplus({module.beta!r}*x)/{module.beta!r}"
-    return next((name for name, kind in _STOCK.items() if type(module) is kind), None)

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from netwright.activation.catalogue import Activation
-from netwright.arrays import Array, quiet
-from netwright.certificate import Witness
-from netwright.errors import OutOfReachError
+from netwright import progress
+from netwright.arrays import NONZERO, Array, quiet
+from netwright.errors import OutOfReachError, require
 from netwright.lower.carry import Carry, two_layer_weights
 from netwright.lower.schedule import Batch, Layer, Schedule
-from netwright.network import Network, check_size
-from netwright.program import Block
+from netwright.model.activation import Activation
+from netwright.model.network import Network, size_excess
+from netwright.model.program import Block, Witness
+from netwright.rigorous import wide
 
 
 @dataclass(frozen=True)
@@ -41,18 +42,18 @@ def _at_centre(block: Block, activation: Activation) -> tuple[Array, Array]:
     """Each unit's value at the centre of the block's reach, and the outputs there."""
     centre = np.array([region.center for region in block.reach.regions])
     typical = np.nan_to_num(block.units(activation, centre[None])[0])
-    return typical, (block.outer.astype(np.clongdouble) @ typical + block.offset).astype(complex)
+    return typical, wide.affine(block.outer, typical, block.offset).astype(complex)
 
 
 def cancelling(block: Block, activation: Activation) -> float:
     """The size of the terms in the block's sums, over the size of what is left of them."""
     terms = np.abs(block.outer) @ np.abs(_at_centre(block, activation)[0])
-    return float((terms / (block.radius + 1e-300)).max()) + block.gain
+    return float((terms / (block.radius + NONZERO)).max()) + block.gain
 
 
 @lru_cache(maxsize=256)
 def _partial_radii(block: Block, activation: Activation) -> Array:
-    """How far each output's first k terms stray from their value at the centre."""
+    """How far each output's first k terms lie from their value at the centre."""
     reach, (lo, hi) = block.reach, block.reach.box
     centre, half = (lo + hi) / 2, (hi - lo) / 2
     ends = [
@@ -106,8 +107,8 @@ class _Assembler:
 
         with quiet():
             weight = cast(inputs.matrix)
-            bias = cast(inputs.constant - weight @ self.reference.astype(np.clongdouble))
-        if not np.isfinite(bias).all():
+            bias = cast(wide.affine(weight, -self.reference, inputs.constant))
+        if not (np.isfinite(bias).all() and np.isfinite(weight).all()):
             raise OutOfReachError(f"its weights overflow {self.dtype}")
         self.layers.append((weight, bias))
         self.roles.append(roles)
@@ -238,8 +239,12 @@ class _Assembler:
 def assemble(
     plan: Schedule, carry: Carry | None, activation: Activation, dtype: str
 ) -> tuple[Network, Witness]:
-    check_size(len(plan.layers), sum(layer.width for layer in plan.layers), plan.weights)
+    copies = carry.layers if carry else 1
+    units = copies * sum(layer.width for layer in plan.layers)
+    excess = size_excess(copies * len(plan.layers) + 1, units, copies * plan.weights)
+    require(not excess, f"the network would have {excess}")
     assembler = _Assembler(plan, carry, activation, dtype)
     for layer in plan.layers:
+        progress.check_time()
         assembler.layer(layer)
     return assembler.finish()

@@ -10,10 +10,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from netwright.activation.catalogue import Activation
 from netwright.activation.points import base_points, bends, corners, precise_slopes, round_points
 from netwright.arrays import Array, quiet
 from netwright.expr.evaluate import cancellation
+from netwright.model.activation import Activation
 
 _STENCILS: dict[str, tuple[complex, ...]] = {
     "one neuron": (1,),

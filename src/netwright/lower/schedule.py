@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netwright import progress
 from netwright.arrays import Array
 from netwright.errors import OutOfReachError
 from netwright.lower.carry import Carry
 from netwright.lower.registers import Column, span
-from netwright.program import Block, Form, Program
+from netwright.model.program import Block, Form, Program
 
 _BREADTH = 64  # registers or units that steps out of turn may add, where weights are to be few
 
@@ -190,6 +191,7 @@ class _Scheduler:
         self.held = np.abs(inputs) @ self.radii[:count]
         registers, layers = [self.columns[k] for k in kept], list[Layer]()
         while self.unfinished:
+            progress.check_time()
             before, settled, self.settling = registers, self.settling, []
             if settled and self.ready[:1] != self.unfinished[:1]:
                 layers += [self._idle(registers)] * (len(registers) * self.cost <= self.width)

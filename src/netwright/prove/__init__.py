@@ -1,1 +1,1 @@
-"""The checker. It trusts neither the approximation nor the lowering."""
+"""The checker. Trusted: it believes no pass, and no witness."""

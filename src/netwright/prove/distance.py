@@ -4,59 +4,77 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netwright.activation.catalogue import Activation
-from netwright.activation.points import switches
-from netwright.arrays import EPS, Array, quiet
-from netwright.bound.polyline import linear_pieces
-from netwright.bound.removable import enclose_cells
-from netwright.bound.supremum import Supremum, grid, supremum
-from netwright.domain import Domain
-from netwright.expr.enclose import enclose
+from netwright.arrays import EPS, Array, norm, quiet
 from netwright.expr.evaluate import evaluate
 from netwright.expr.graph import Expr, ordered
-from netwright.expr.interval import Intervals
 from netwright.expr.rewrite import bounded_form
-from netwright.expr.taylor import UP, Model, Stack, basis
+from netwright.model.activation import Activation
+from netwright.model.domain import Domain
+from netwright.rigorous.continuity import is_continuous
+from netwright.rigorous.enclose import enclose
+from netwright.rigorous.interval import IntervalArray
+from netwright.rigorous.pieces import linear_pieces
+from netwright.rigorous.removable import enclose_cells
+from netwright.rigorous.rounding import norm_up
+from netwright.rigorous.supremum import Supremum, grid, supremum
+from netwright.rigorous.taylor import TaylorModel, TaylorStack, basis
 
 RealLayers = Sequence[tuple[Array, Array]]  # acting on real coordinates
 
 WORK = 1.2e8  # Taylor coefficients that one search may compute: a few seconds
 
 
-def activate(graph: tuple[Expr, ...], parts: int, inputs: Stack) -> Stack:
+def activate(graph: tuple[Expr, ...], parts: int, inputs: TaylorStack) -> TaylorStack:
     """A graph of one real or complex variable, on every unit."""
     models = enclose(
         bounded_form(graph), [inputs.flat(slice(k, None, parts)) for k in range(parts)]
     )
-    return Stack.interleave(models, inputs.rest.shape[1])
+    return TaylorStack.interleave(models, inputs.remainder.shape[1])
 
 
-def through(layers: RealLayers, activation: Activation, inputs: list[Model]) -> list[Model]:
-    values = Stack.of(inputs).affine(*layers[0])
+def through(
+    layers: RealLayers, activation: Activation, inputs: list[TaylorModel]
+) -> list[TaylorModel]:
+    values = TaylorStack.of(inputs).affine(*layers[0])
     for layer in layers[1:]:
         values = activate(activation.graph, len(activation.graph), values).affine(*layer)
     return values.models()
 
 
-def gap(ours: list[Model], theirs: list[Model]) -> tuple[Array, Array]:
-    """On each cell: a bound on the Euclidean distance, and about its value at the centre."""
-    differences = [a - b for a, b in zip(ours, theirs, strict=True)]
-    upper = np.hypot.reduce([d.range.magnitude for d in differences], axis=0) * UP
-    return upper, np.hypot.reduce(
-        [np.maximum(np.abs(d.coefficients[0]) - d.rest, 0) for d in differences], axis=0
-    )
+def activate_slopes(
+    graph: tuple[Expr, ...], activation: Activation, inputs: TaylorStack
+) -> TaylorStack:
+    """Derivatives of the activation, on every unit: unbounded where it may not be continuous."""
+    parts, cells = len(activation.graph), inputs.remainder.shape[1]
+    flat = [inputs.flat(slice(k, None, parts)) for k in range(parts)]
+    continuous = is_continuous(bounded_form(activation.graph), flat)
+    unknown = TaylorModel.constant(inputs.basis, flat[0].range.everything())
+    models = [m.where(continuous, unknown) for m in enclose(bounded_form(graph), flat)]
+    return TaylorStack.interleave(models, cells)
 
 
-def _line(knots: Array, values: Array, error: float, x: Model) -> Model:
+def sizes_of(models: list[TaylorModel]) -> tuple[Array, Array]:
+    """On each cell: a bound on the Euclidean norm, and about its value at the centre."""
+    seen = [np.maximum(np.abs(m.coefficients[0]) - m.remainder, 0) for m in models]
+    return norm_up([m.range.magnitude for m in models], 0), norm(seen, 0)
+
+
+def gap(ours: list[TaylorModel], theirs: list[TaylorModel]) -> tuple[Array, Array]:
+    return sizes_of([a - b for a, b in zip(ours, theirs, strict=True)])
+
+
+def _line(knots: Array, values: Array, error: float, x: TaylorModel) -> TaylorModel:
     k = np.clip(np.searchsorted(knots, x.range.lo, "right") - 1, 0, len(knots) - 2)
-    x0, x1, y0, y1 = (Intervals(a, a) for a in (knots[k], knots[k + 1], values[k], values[k + 1]))
-    line = (x - Model.constant(x.basis, x0)).times((y1 - y0) * (x1 - x0).reciprocal())
-    return line + Model.constant(x.basis, Intervals.rounded(y0.lo - error, y0.hi + error))
+    x0, x1, y0, y1 = (
+        IntervalArray(a, a) for a in (knots[k], knots[k + 1], values[k], values[k + 1])
+    )
+    line = (x - TaylorModel.constant(x.basis, x0)).times((y1 - y0) * (x1 - x0).reciprocal())
+    return line + TaylorModel.constant(x.basis, IntervalArray.rounded(y0.lo - error, y0.hi + error))
 
 
 def _has_corners(layers: RealLayers, activation: Activation, domain: Domain) -> bool:
     """Whether some unit seems to change branch on the domain. This only steers the search."""
-    conditions, parts = [e.args[0] for e in switches(activation)], len(activation.graph)
+    conditions, parts = [e.args[0] for e in activation.switches], len(activation.graph)
     if not conditions or len(layers) > 2:
         return bool(conditions)
     inputs = domain.coordinates(domain.sample(200, 0)) @ layers[0][0].T + layers[0][1]
@@ -78,15 +96,15 @@ def distance(
     """A bound within about `slack` of the truth, and below `limit` if the truth is."""
     dimension = domain.dimension
     if activation.ramp and dimension == 1:
-        pieces = linear_pieces(layers, activation.ramp, domain.box[0][0], domain.box[1][0])
+        pieces, errors = linear_pieces(layers, activation.ramp, domain.box[0][0], domain.box[1][0])
         cells = pieces.knots[:-1, None], pieces.knots[1:, None]
         order, batch, budget = 3, 8192, 30 * len(pieces.knots) + work / 600
-        floor = 4 * pieces.error.max() + 100 * EPS * np.abs(pieces.values).max()
+        floor = 4 * errors.max() + 100 * EPS * np.abs(pieces.values).max()
 
-        def network(x: list[Model]) -> list[Model]:
+        def network(x: list[TaylorModel]) -> list[TaylorModel]:
             return [
                 _line(pieces.knots, v, e, x[0])
-                for v, e in zip(pieces.values.T, pieces.error, strict=True)
+                for v, e in zip(pieces.values.T, errors, strict=True)
             ]
 
     else:
@@ -98,12 +116,13 @@ def distance(
         cells, batch, budget = grid(domain, 5 + (dimension > 1)), 1 + 400_000 // widest, work / cost
         floor = 0.0
 
-        def network(x: list[Model]) -> list[Model]:
+        def network(x: list[TaylorModel]) -> list[TaylorModel]:
             return through(layers, activation, x)
 
     def measure(lo: Array, hi: Array) -> tuple[Array, Array]:
         return gap(
-            network(Model.coordinates(lo, hi, order)), enclose_cells(target, domain, lo, hi, order)
+            network(TaylorModel.coordinates(lo, hi, order)),
+            enclose_cells(target, domain, lo, hi, order),
         )
 
     # No cell does better than a point, which has only the rounding.
@@ -128,7 +147,7 @@ def distance(
 
 def formula_distance(
     ours: tuple[Expr, ...], target: tuple[Expr, ...], domain: Domain, floor: float
-) -> float:
+) -> Supremum:
     cornered = domain.dimension > 1 and any(e.op == "where" for e in ordered(target))
     order = 2 if cornered else 7 if domain.dimension < 3 else 5
 
@@ -144,4 +163,4 @@ def formula_distance(
         lambda seen: max(1.2 * seen, floor),
         budget=min(budget, 60_000),
         batch=512,
-    ).upper
+    )

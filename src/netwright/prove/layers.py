@@ -1,31 +1,51 @@
-"""Checks that the stored layers compute the witness's program, and bounds how far they stray.
+"""Checks that the stored layers compute the witness's program, and bounds how far they deviate.
 
 Affine arithmetic follows every neuron as a constant plus a combination of symbols: the inputs,
-the outputs of finished blocks, the arguments and units of unfinished ones, and error terms in
-[-1, 1]. A carry neuron is expanded about its base point, at the cost of a new error term. Each
-block's argument is then *defined* as what its first units receive; the result is how far that
-lies from the program's form for it. Each step assumes that the arguments before it were in their
-blocks' reach, which `stages` confirms.
+the outputs of finished blocks, the arguments and units of unfinished ones, and error terms. A
+carry neuron is expanded about its base point, at the cost of a new error term. Each block's
+argument is then *defined* as what its first units receive. Its *deviation* is how far that lies
+from the program's form for it. Each step assumes that the arguments before it were in their
+blocks' reach, which `stages` confirms in the same order.
+
+The rounding of a run in the network's dtype enters as further error terms, so every size is a
+pair: see `rigorous.affine`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from netwright.arrays import EPS, Array, as_pairs, as_real_matrix, quiet
-from netwright.bound.polyline import WIDE_EPS, Wide
-from netwright.certificate import Witness
-from netwright.errors import OutOfReachError
-from netwright.expr.interval import Intervals
-from netwright.expr.taylor import UP
-from netwright.network import Network
-from netwright.program import Block, Form
-from netwright.prove.affine import Rows
-from netwright.prove.carries import Expansion
-from netwright.prove.neurons import Profile, profile, real_layers
+from netwright import progress
+from netwright.arrays import EPS, NONZERO, TINY, Array, norm, quiet
+from netwright.errors import OutOfReachError, require
+from netwright.model.network import Network
+from netwright.model.program import Block, Form, Witness
+from netwright.prove.expansion import Expansion
+from netwright.prove.forms import Signals
+from netwright.prove.profile import Profile, profile, real_layers, unit_errors
+from netwright.rigorous import wide
+from netwright.rigorous.affine import EXACT, ROUNDING, Rows, pair
+from netwright.rigorous.pieces import Layer
+from netwright.rigorous.rounding import UP, Arithmetic, dot_up, norm_up, up
 
 _ERROR = -1  # the name of a column that is an error term
+# These trade time for tightness. Any values would be sound.
+_MOST_ERROR_COLUMNS = 384
+_WIDEST_SHARED = 400  # in a wider layer, neurons' errors do not become symbols
+_MOST_FOLLOWED = 64  # units of a block in one layer, whose shared drift may cancel
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Pairs of Euclidean distances from the program's forms."""
+
+    arguments: dict[int, Array]  # by step
+    outputs: Array
+
+    def without_rounding(self) -> "Deviations":
+        arguments = {step: pair(size[EXACT]) for step, size in self.arguments.items()}
+        return Deviations(arguments, pair(self.outputs[EXACT]))
 
 
 @dataclass
@@ -40,325 +60,287 @@ class _Open:
 
 def _shares(rows: Array, outputs: Array) -> Array:
     """Weights with which the outputs nearly add up to each row. Any weights would be sound."""
-    norms = np.linalg.norm(outputs, axis=1)
+    norms = norm(outputs)
     norms[norms <= 1e-13 * norms.max()] = np.inf
     share = rows @ np.linalg.pinv(outputs / norms[:, None], 1e-9)
     share[np.abs(share) <= EPS * np.abs(rows).sum(axis=1)[:, None]] = 0
     return share / norms
 
 
-class _Checker:
-    """`rows` holds the inputs of the current layer and, after them, the open blocks' arguments."""
+def _relation(item: _Open) -> tuple[Array, Array, Array]:
+    """A block's outputs, less their middles, are relation @ (its own symbols) + constant.
 
-    def __init__(self, network: Network, witness: Witness) -> None:
+    Both are double-doubles. The third result bounds the error of any use of them here.
+    """
+    facts, (outer, offset) = item.facts, real_layers(item.block)[1]
+    relation = np.hstack([wide.matmul(outer, wide.of(facts.linear)), wide.of(outer)])
+    constant = wide.add(wide.matmul(outer, wide.of(facts.centre)), wide.of(offset))
+    sizes = np.abs(facts.linear) @ facts.half + np.abs(facts.centre) + facts.radius
+    sizes = np.abs(outer) @ sizes + np.abs(offset) + np.abs(facts.middle)
+    error = wide.ERROR * (outer.shape[1] + len(outer) + 8) * sizes + TINY * (1 + facts.half.sum())
+    return relation, wide.add(constant, wide.of(-facts.middle)), error
+
+
+class _Checker:
+    """`rows` holds the inputs of the current layer and, after them, the open blocks' arguments.
+
+    Column k of its matrix belongs to the symbol names[k], which lies within radii[k] of 0.
+    """
+
+    def __init__(self, network: Network, witness: Witness, arithmetic: Arithmetic | None) -> None:
         self.activation, self.program = network.activation, witness.program
-        self.parts = parts = len(self.activation.graph)
-        self.line = Expansion(self.activation, *map(complex, witness.base))
-        self.wide: Any = np.clongdouble if parts == 2 else Wide
-        signals = self.program.first[-1]
-        self.middle, self.spread = np.zeros((2, signals * parts))
-        self.finished = np.zeros(signals, bool)
-        for k, region in enumerate(self.program.domain.regions):
-            middle, spread = Intervals(*map(np.array, region.box())).ball()
-            self.middle[k * parts :][: len(middle)], self.spread[k * parts :][: len(middle)] = (
-                middle,
-                spread,
-            )
-            self.finished[k] = True
-        count = network.inputs * parts
-        self.names, self.radii, self.fresh = np.arange(count), self.spread[:count], signals * parts
-        weight, bias = (np.asarray(a, np.result_type(a, float)) for a in network.layers[0])
-        inputs = Rows(np.eye(count), self.middle[:count].astype(Wide), np.zeros(count))
-        self.rows = inputs.mapped(as_real_matrix(weight), as_pairs(bias), self.radii)
+        self.parts, self.arithmetic = len(self.activation.graph), arithmetic
+        self.expansion = Expansion(self.activation, *map(complex, witness.base))
+        self.signals = Signals(self.program, self.parts)
+        count = network.inputs * self.parts
+        self.names, self.radii = np.arange(count), pair(self.signals.spread[:count])
+        self.fresh = len(self.signals.middle)  # the next unused name
+        self.rows = Rows.zeros(0, count)
         self.open: dict[int, _Open] = {}
         self.pinned = np.zeros(0, int)  # the step that each extra row belongs to
-        self.stray: dict[int, float] = {}
+        self.deviation: dict[int, Array] = {}
         self.dependent: dict[int, tuple[Array, Rows]] = {}  # an output, by its block's others
-        self.flat: dict[int, tuple[Form, float]] = {}
 
-    def _add_columns(self, names: Array, radii: Array, columns: Array) -> None:
-        self.names, self.radii = np.append(self.names, names), np.append(self.radii, radii)
+    def _add_columns(self, names: Array, radii: Array, columns: Array | None = None) -> None:
+        if columns is None:
+            columns = np.zeros((len(self.rows.matrix), len(names)))
+        self.names, self.radii = np.append(self.names, names), np.vstack([self.radii, radii])
         self.rows.matrix = np.hstack([self.rows.matrix, columns])
 
     def _keep_columns(self, kept: Array) -> None:
-        self.names, self.radii, self.rows.matrix = (
-            self.names[kept],
-            self.radii[kept],
-            self.rows.matrix[:, kept],
-        )
+        self.names, self.radii = self.names[kept], self.radii[kept]
+        self.rows.matrix = self.rows.matrix[:, kept]
 
-    def _flatten(self, form: Form) -> tuple[Form, float]:
-        """The form in terms of finished signals, and a bound on the rounding in it."""
-        pairs, slack, size = [], 0.0, abs(form.constant)
-        for signal, weight in form.terms.items():
-            if not self.finished[signal] and signal not in self.flat:
-                raise OutOfReachError("the witness reads a signal before the layers have made it")
-            inner, error = self.flat.get(signal) or (Form.of(signal), 0.0)
-            pairs.append((self.wide(weight), inner))
-            slack += abs(weight) * error
-            size += abs(weight) * (
-                abs(inner.constant) + sum(abs(w) * self._size(s) for s, w in inner.terms.items())
-            )
-        return Form.sum(pairs, self.wide(form.constant)), float(
-            slack + WIDE_EPS * (len(pairs) + 3) * size
-        ) * UP
-
-    def _size(self, signal: int) -> float:
-        rows = range(signal * self.parts, (signal + 1) * self.parts)
-        return sum(abs(self.middle[k]) + self.spread[k] for k in rows)
-
-    def _intended(self, forms: tuple[Form, ...]) -> Rows:
-        """The program's forms, in the current symbols."""
-        pending = [s for form in forms for s in form.terms]
-        while pending:
-            signal = pending[-1]
-            step = self.program.definitions.get(signal)
-            missing = (
-                []
-                if not step or signal in self.flat
-                else [s for s in step.terms if s in self.program.definitions and s not in self.flat]
-            )
-            pending += missing
-            if not missing and pending.pop() not in self.flat and step:
-                self.flat[signal] = self._flatten(step)
-        flat = [self._flatten(form) for form in forms]
-        signals = sorted({s for form, _ in flat for s in form.terms})
-        exact = as_real_matrix(
-            np.array([[f.terms.get(s, 0) for s in signals] for f, _ in flat], self.wide)
-        )
-        weight = exact.astype(float)
-        names = (np.array(signals, int)[:, None] * self.parts + np.arange(self.parts)).ravel()
+    def _values(self, names: Array) -> Rows:
+        """Some parts of finished signals, in the current symbols."""
         related = {
             k: self.dependent[n] for k, n in enumerate(names.tolist()) if n in self.dependent
         }
         needed = np.unique(np.concatenate([names, *(others for others, _ in related.values())]))
         absent = needed[~(needed[:, None] == self.names).any(axis=1)]
         if len(absent):
-            self._add_columns(
-                absent, self.spread[absent], np.zeros((len(self.rows.slop), len(absent)))
-            )
-        symbols = Rows(
-            (names[:, None] == self.names) * 1.0,
-            self.middle[names].astype(Wide),
-            np.zeros(len(names)),
-        )
+            self._add_columns(absent, pair(self.signals.spread[absent]))
+        values = Rows.zeros(len(names), len(self.names))
+        values.matrix[:] = names[:, None] == self.names
         for k, (others, row) in related.items():
-            symbols.matrix[k] = row.matrix[0] @ (others[:, None] == self.names)
-            symbols.constant[k] += row.constant[0]
-            symbols.slop[k] = row.slop[0] + WIDE_EPS * abs(symbols.constant[k])
-        rows = symbols.mapped(
-            weight, as_pairs(np.array([f.constant for f, _ in flat], self.wide)), self.radii
-        )
-        rows.slop += np.abs(exact - weight) @ symbols.size(self.radii) * UP
-        rows.slop += np.repeat([slack for _, slack in flat], self.parts)
+            matrix = row.matrix @ (others[:, None] == self.names)
+            values.put(np.array([k]), Rows(matrix, row.constant, row.remainder))
+        return values.shifted(wide.of(self.signals.middle[names]))
+
+    def _intended(self, forms: Sequence[Form]) -> Rows:
+        """The program's forms, in the current symbols."""
+        flat = self.signals.flatten(forms)
+        values, weight = self._values(flat.names), flat.coefficients[:, :-1]
+        rows = values.mapped(weight[..., 0], flat.coefficients[:, -1], self.radii)
+        rows.remainder += dot_up(np.abs(weight[..., 1]), values.size(self.radii))
+        rows.remainder[:, EXACT] += flat.error
         return rows
 
     def _close(self, step: int, needed: bool) -> None:
-        """Put a finished block's outputs in place of its own symbols."""
-        item = self.open[step]
-        facts, (outer, offset) = item.facts, real_layers(item.block)[1]
-        radii, wide = np.append(facts.half, facts.radius), outer.astype(Wide)
+        """Put a finished block's outputs in place of its own symbols.
+
+        A row holds `held` @ (own symbols). That is share @ (relation @ own symbols), which is
+        share @ (outputs - constant), plus a leftover of at most |held - share @ relation| @ radii.
+        """
+        item, count = self.open[step], len(self.rows.matrix)
+        radii = np.append(item.facts.half, item.facts.radius)
         own = (self.names >= item.name) & (self.names < item.name + len(radii))
-        # outputs = relation @ symbols + constant, exactly but for `rounding`.
-        relation = np.hstack([wide @ facts.linear, wide])
-        constant = wide @ facts.centre + offset - facts.middle
-        sizes = np.abs(facts.linear) @ facts.half + np.abs(facts.centre) + facts.radius
-        sizes = np.abs(outer) @ sizes + np.abs(offset) + np.abs(facts.middle)
-        rounding = WIDE_EPS * (outer.shape[1] + len(outer) + 4) * sizes
+        relation, constant, error = _relation(item)
         # The outputs' own rows come last: if some depend on others, these say how.
-        held = np.vstack([self.rows.matrix[:, own], relation.astype(float)])
-        share = _shares(held * radii, relation.astype(float) * radii)
-        used = np.flatnonzero(share.any(axis=1))
-        left, shift = np.abs(held) @ radii, share @ constant
-        left[used] = np.abs(held[used] - share[used] @ relation) @ radii
-        count, first = len(self.rows.slop), self.program.first
-        if not needed and np.any(left[:count] > 1e-4 * np.abs(self.rows.matrix) @ self.radii):
+        held = np.vstack([wide.of(self.rows.matrix[:, own]), relation])
+        share = _shares(held[..., 0] * radii, relation[..., 0] * radii)
+        leftover = dot_up(wide.size(wide.add(held, -wide.matmul(share, relation))), radii)
+        leftover += wide.ERROR * (wide.size(held) @ radii)
+        sizes = np.abs(self.rows.matrix) @ self.radii[:, EXACT]
+        if not needed and np.any(leftover[:count] > 1e-4 * sizes + 2 * TINY):
             return  # half way through a two-layer carry, the rows are not yet sums of the outputs
         del self.open[step]
-        names = np.arange(first[step] * self.parts, first[step + 1] * self.parts)
-        if not np.allclose(share[count:], np.eye(len(names)), rtol=0, atol=1e-6):
-            slop = (
-                left[count:]
-                + np.abs(share[count:]) @ rounding
-                + rounding
-                + EPS * np.abs(held[count:]) @ radii
-            )
-            rows = Rows(share[count:], constant - shift[count:], slop * UP)
-            self.dependent |= {
-                name: (names, rows[k : k + 1]) for k, name in enumerate(names.tolist())
-            }
-        self.rows.constant = self.rows.constant - shift[:count]
-        moved = WIDE_EPS * np.abs(self.rows.constant).astype(float) * share[:count].any(axis=1)
-        self.rows.slop = (self.rows.slop + left[:count] + moved) * UP
-        self.middle[names], self.spread[names] = facts.middle, facts.spread
-        self.finished[first[step] : first[step + 1]] = True
+        names = self.signals.names_of(range(*self.program.first[step : step + 2]))
+        shift = -wide.matmul(share, constant)
+        if np.abs(share[count:] - np.eye(len(names))).max() > 1e-6:
+            remainder = pair(up(leftover[count:] + np.abs(share[count:]) @ error + error))
+            rows = Rows(share[count:], constant, remainder).shifted(shift[count:])
+            for k, name in enumerate(names.tolist()):
+                self.dependent[name] = names, rows[k : k + 1]
+        self.rows.remainder[:, EXACT] += leftover[:count]
+        self.rows = self.rows.shifted(shift[:count])
+        self.signals.make(names, item.facts.middle, item.facts.spread)
         self._keep_columns(~own)
-        errors = np.full(len(names), _ERROR)
-        self._add_columns(
-            np.append(names, errors), np.append(facts.spread, rounding), np.tile(share[:count], 2)
-        )
-        self.rows = self.rows[
-            np.append(np.ones(count - len(self.pinned), bool), self.pinned != step)
-        ]
-        self.pinned = self.pinned[self.pinned != step]
+        self._add_columns(names, pair(item.facts.spread), share[:count])
+        self._add_columns(np.full(len(names), _ERROR), pair(error), share[:count])
+        others = self.pinned != step
+        self.rows = self.rows[np.append(np.ones(count - len(others), bool), others)]
+        self.pinned = self.pinned[others]
 
-    def close_blocks(self, needed: bool) -> None:
+    def _close_finished(self, needed: bool) -> None:
         for step, item in list(self.open.items()):
             if item.seen >= len(item.block.bias):
                 self._close(step, needed)
 
     def _drift(self, step: int, rows: Array, argument: Rows) -> Rows:
-        """The inputs of the block's next units, less what they should be."""
+        """The inputs of the block's next units, less what they should be for this argument."""
         item = self.open[step]
         units = slice(item.seen * self.parts, item.seen * self.parts + len(rows))
         inner, bias = real_layers(item.block)[0]
-        return self.rows[rows].minus(
-            argument.mapped(inner[units], bias[units], self.radii), self.radii
-        )
+        ideal = argument.mapped(inner[units], wide.of(bias[units]), self.radii)
+        return self.rows[rows].minus(ideal, self.radii)
 
     def _open(self, step: int, rows: Array) -> None:
+        """Define the argument, as whatever explains the first units' inputs best."""
         block = self.program.steps[step].block
-        if not block or step in self.stray:
+        if not block or step in self.deviation:
             raise OutOfReachError("the witness gives a unit to a step that has none left")
         facts = profile(block, self.activation)
         self.open[step] = _Open(block, facts, self.fresh)
         intended = self._intended(self.program.steps[step].arguments)
         drift, inner = self._drift(step, rows, intended), real_layers(block)[0][0][: len(rows)]
-        solve = (
-            np.linalg.pinv(inner)
-            if block.inner.shape[1] > 1
-            else inner.T / ((inner[:, 0] ** 2).sum() + 1e-300)
-        )
+        if block.inner.shape[1] > 1:
+            solve = np.linalg.pinv(inner)
+        else:
+            solve = inner.T / ((inner[:, 0] ** 2).sum() + NONZERO)
         argument = Rows(
             intended.matrix + solve @ drift.matrix,
-            intended.constant + solve @ drift.constant,
-            0 * intended.slop,
+            wide.add(intended.constant, wide.of(solve @ drift.constant[:, 0])),
+            np.zeros_like(intended.remainder),
         )
-        self.stray[step] = (
-            float(np.linalg.norm(argument.minus(intended, self.radii).size(self.radii))) * UP
-        )
+        self.deviation[step] = norm_up(argument.minus(intended, self.radii).size(self.radii), 0)
         self.rows, count = Rows.stack([self.rows, argument]), len(facts.half)
         self.pinned = np.append(self.pinned, np.full(count, step))
-        self._add_columns(
-            self.fresh + np.arange(count), facts.half, np.zeros((len(self.rows.slop), count))
-        )
+        self._add_columns(self.fresh + np.arange(count), pair(facts.half))
         self.fresh += count + len(facts.radius)
 
     def _simplify(self) -> None:
-        """Fold into `slop` the columns that are negligible or that no two rows share."""
-        effect = np.abs(self.rows.matrix) * self.radii
-        matters = (effect > EPS * effect.sum(axis=1)[:, None] / 64).sum(axis=0)
-        errors = self.names == _ERROR
-        dropped = np.where(
-            errors,
-            np.count_nonzero(effect, axis=0) <= 1,
-            (matters == 0) & (self.names < len(self.middle)),
-        )
-        if np.count_nonzero(errors & ~dropped) > 384:
-            weight = (effect / (effect[:, errors].sum(axis=1)[:, None] + 1e-300)).sum(axis=0)
-            dropped |= errors & (weight <= np.sort(weight[errors & ~dropped])[-192])
-        self.rows.slop = (self.rows.slop + effect[:, dropped].sum(axis=1)) * UP
+        """Fold into the remainders the columns that are negligible or that no two rows share."""
+        effect = np.abs(self.rows.matrix) * self.radii.sum(axis=1)
+        matters = (effect > EPS * effect.sum(axis=1)[:, None] / 64).any(axis=0)
+        errors, signals = self.names == _ERROR, self.names < len(self.signals.middle)
+        dropped = np.where(errors, np.count_nonzero(effect, axis=0) <= 1, signals & ~matters)
+        if np.count_nonzero(errors & ~dropped) > _MOST_ERROR_COLUMNS:
+            weight = (effect / (effect[:, errors].sum(axis=1)[:, None] + NONZERO)).sum(axis=0)
+            cut = np.sort(weight[errors & ~dropped])[-_MOST_ERROR_COLUMNS // 2]
+            dropped |= errors & (weight <= cut)
+        folded = dot_up(np.abs(self.rows.matrix[:, dropped]), self.radii[dropped])
+        self.rows.remainder = (self.rows.remainder + folded) * UP
         self._keep_columns(~dropped)
 
-    def _units(self, item: _Open, units: Array, drift: Rows, moved: Array) -> Rows:
-        """Some units' values, but for their own symbols. Their inputs are off by `drift`."""
-        facts, own = item.facts, slice(units[0] * self.parts, (units[-1] + 1) * self.parts)
-        start = int(np.flatnonzero(self.names == item.name)[0])
-        matrix = np.zeros_like(drift.matrix)
-        matrix[:, start : start + len(facts.half)] = facts.linear[own]
+    def _units(self, item: _Open, drift: Rows) -> Rows:
+        """The next units' values, but for their own symbols. Their inputs are off by `drift`:
+
+        |activation(p + d) - activation(p) - slope @ d| <= slope_radius |d| + jitter.
+        """
+        facts, count = item.facts, len(drift.matrix) // self.parts
+        units = slice(item.seen, item.seen + count)
+        own = slice(item.seen * self.parts, units.stop * self.parts)
+        moved = norm_up(drift.size(self.radii).reshape(count, self.parts, 2), 1)
+        near = np.all(moved.sum(axis=1) * UP <= facts.pad[units])
+        require(near, "a unit's input is too far from its block's argument")
         # A drift that the units share cancels in their sum, as far as their slopes are constant.
-        follow = len(units) <= 64 and not self.activation.ramp
-        slope = (facts.wobble if follow else facts.lipschitz)[units]
-        slop = np.repeat(slope * moved + facts.jitter[units], self.parts) * UP
-        values = Rows(matrix, facts.centre[own].astype(Wide), slop)
+        follow = count <= _MOST_FOLLOWED and not self.activation.ramp
+        remainder = (facts.slope_radius if follow else facts.lipschitz)[units, None] * moved
+        remainder[:, EXACT] += facts.jitter[units]
+        if self.arithmetic:
+            remainder[:, ROUNDING] += unit_errors(item.block, self.activation, self.arithmetic)[
+                units
+            ]
+        remainder = up(np.repeat(remainder, self.parts, axis=0))
+        values = Rows(np.zeros_like(drift.matrix), wide.of(facts.centre[own]), remainder)
+        start = int(np.flatnonzero(self.names == item.name)[0])
+        values.matrix[:, start : start + len(facts.half)] = facts.linear[own]
         if not follow:
             return values
-        slopes = np.einsum("kij,kl->kilj", facts.slope[units], np.eye(len(units)))
-        change = drift.mapped(-slopes.reshape(len(slop), -1), 0 * slop, self.radii)
+        slopes = np.einsum("kij,kl->kilj", facts.slope[units], np.eye(count))
+        change = drift.mapped(-slopes.reshape(len(remainder), -1), 0 * values.constant, self.radii)
         return values.minus(change, self.radii)
 
-    def advance(self, roles: Array, weight: Array, bias: Array) -> None:
-        """Through the activation, and then the next layer's weights."""
+    def _carried(self, inputs: Rows) -> Rows:
+        """Carry neurons' values: see `Expansion`."""
+        expansion, count = self.expansion, len(inputs.matrix) // self.parts
+        offsets = inputs.shifted(wide.of(-np.tile(expansion.point, count)))
+        sizes = offsets.size(self.radii).sum(axis=1).reshape(count, self.parts) * UP
+        reach = norm_up(sizes)
+        require(np.all(reach < 1e100), "a carried value has no bound")
+        # Neurons of like reach share one search.
+        levels = np.ceil(2 * np.log2(np.maximum(reach, reach.max() / 8)) + 1e-6).astype(int)
+        errors = {k: expansion.errors(k, self.arithmetic) for k in set(levels.tolist())}
+        centres, radii = expansion.quadratic(sizes)
+        bias = wide.add(np.tile(expansion.value[0], (count, 1)), wide.of(centres.ravel()))
+        values = offsets.mapped(np.kron(np.eye(count), expansion.matrix), bias, self.radii)
+        values.remainder += np.repeat([errors[k] for k in levels.tolist()], self.parts, axis=0)
+        values.remainder[:, EXACT] += radii.ravel() + wide.ERROR * wide.size(bias)
+        values.remainder *= UP
+        return values
+
+    def _through(self, layer: Layer, values: Rows, rows: Array, names: Array, radii: Array) -> None:
+        """Apply a layer to `values`. Those in `rows` each have a new symbol to be added."""
+        (weight, bias), count = layer, len(values.matrix)
+        rounding = np.zeros(len(bias))
+        if self.arithmetic:
+            sizes = values.size(self.radii).sum(axis=1)
+            sizes[rows] += radii
+            rounding = self.arithmetic.layer_error(weight, bias, sizes[:, None] * UP)[:, 0]
+        # Each neuron's error becomes a symbol, so that its readers share it.
+        shared = np.arange(count if count <= _WIDEST_SHARED else 0)
+        radii = np.vstack([pair(radii), values.remainder[shared]])
+        values.remainder[shared] = 0
+        summed = values.mapped(weight, wide.of(bias), self.radii)
+        summed.remainder[:, ROUNDING] += rounding
+        self.rows = Rows.stack([summed, self.rows[len(self.rows.matrix) - len(self.pinned) :]])
+        columns = weight[:, np.append(rows, shared)]
+        columns = np.vstack([columns, np.zeros((len(self.pinned), columns.shape[1]))])
+        self._add_columns(np.append(names, np.full(len(shared), _ERROR)), radii, columns)
+        self._simplify()
+
+    def start(self, layer: Layer) -> None:
+        """The first layer, on inputs that were rounded to the dtype."""
+        inputs, nothing = self._values(self.names), np.zeros(0, int)
+        if self.arithmetic:
+            sizes = inputs.size(self.radii)[:, EXACT]
+            inputs.remainder[:, ROUNDING] += self.arithmetic.conversion_error(sizes)
+        self._through(layer, inputs, nothing, nothing, np.zeros(0))
+
+    def advance(self, roles: Array, layer: Layer) -> None:
+        """Through the activation, and then the next layer."""
         parts, count = self.parts, len(roles) * self.parts
-        steps = [int(step) for step in dict.fromkeys(roles[:, 0].tolist()) if step >= 0]
+        steps = [step for step in dict.fromkeys(roles[:, 0].tolist()) if step >= 0]
         places = {step: np.flatnonzero(np.repeat(roles[:, 0] == step, parts)) for step in steps}
-        self.close_blocks(bool(steps))
+        self._close_finished(needed=bool(steps))
         for step in steps:
             if step not in self.open:
                 self._open(step, places[step])
-        outputs = Rows(np.zeros((count, len(self.names))), np.zeros(count, Wide), np.zeros(count))
+        values = Rows.zeros(count, len(self.names))
         names, radii = [np.zeros(0, int)], [np.zeros(0)]
         for step, rows in places.items():
-            item, facts = self.open[step], self.open[step].facts
-            units = item.seen + np.arange(len(rows) // parts)
-            if not np.array_equal(roles[rows[::parts] // parts, 1], units):
-                raise OutOfReachError("the witness lists a block's units out of order")
-            drift = self._drift(step, rows, self.rows[count + np.flatnonzero(self.pinned == step)])
-            moved = np.hypot.reduce(drift.size(self.radii).reshape(-1, parts), axis=1) * UP
-            if not np.all(moved <= facts.pad[units]):
-                raise OutOfReachError("a unit's input strays too far from its block's argument")
+            item = self.open[step]
             own = item.seen * parts + np.arange(len(rows))
-            values = self._units(item, units, drift, moved)
-            outputs.matrix[rows], outputs.constant[rows] = values.matrix, values.constant
-            outputs.slop[rows] = values.slop
-            names.append(item.name + len(facts.half) + own)
-            radii.append(facts.radius[own])
-            item.seen += len(units)
-        self._carry(np.flatnonzero(np.repeat(roles[:, 0] < 0, parts)), outputs)
-        # Each neuron's error becomes a symbol, so that its readers share it.
-        shared = np.flatnonzero(outputs.slop) if count <= 400 else np.zeros(0, int)
-        columns = np.hstack(
-            [weight[:, np.concatenate([shared[:0], *places.values()])], weight[:, shared]]
-        )
-        sizes = np.concatenate([*radii, outputs.slop[shared]])
-        outputs.slop[shared] = 0
-        self.rows = Rows.stack([outputs.mapped(weight, bias, self.radii), self.rows[count:]])
-        columns = np.vstack([columns, np.zeros((len(self.pinned), columns.shape[1]))])
-        self._add_columns(np.concatenate([*names, np.full(len(shared), _ERROR)]), sizes, columns)
-        self._simplify()
+            in_order = np.array_equal(roles[rows // parts, 1], own // parts)
+            require(in_order, "the witness lists a block's units out of order")
+            argument = self.rows[count + np.flatnonzero(self.pinned == step)]
+            values.put(rows, self._units(item, self._drift(step, rows, argument)))
+            names.append(item.name + len(item.facts.half) + own)
+            radii.append(item.facts.radius[own])
+            item.seen += len(rows) // parts
+        carries = np.flatnonzero(np.repeat(roles[:, 0] < 0, parts))
+        if len(carries):
+            values.put(carries, self._carried(self.rows[carries]))
+        rows = np.concatenate([names[0], *places.values()])
+        self._through(layer, values, rows, np.concatenate(names), np.concatenate(radii))
 
-    def _carry(self, rows: Array, outputs: Rows) -> None:
-        count = len(rows) // self.parts
-        if not count:
-            return
-        inputs = self.rows[rows]
-        inputs.constant = inputs.constant - np.tile(self.line.point, count)
-        inputs.slop = inputs.slop + WIDE_EPS * np.abs(inputs.constant).astype(float)
-        sizes = inputs.size(self.radii).reshape(-1, self.parts)
-        reach = np.hypot.reduce(sizes, axis=1) * UP
-        if not np.all(reach < 1e100):
-            raise OutOfReachError("a carried value has no bound")
-        levels = (
-            np.ceil(2 * np.log2(np.maximum(reach, reach.max() / 8)) + 1e-6).astype(int).tolist()
-        )
-        errors = {level: self.line.error(level) for level in set(levels)}
-        centres, radii = self.line.quadratic(sizes)
-        matrix = np.kron(np.eye(count), self.line.matrix)
-        linear = inputs.mapped(matrix, (self.line.value[0] + centres).ravel(), self.radii)
-        outputs.matrix[rows], outputs.constant[rows] = linear.matrix, linear.constant
-        remainders = np.array([errors[level] for level in levels])[:, None]
-        outputs.slop[rows] = (linear.slop + (radii + remainders).ravel()) * UP
-
-    def finish(self) -> float:
-        self.close_blocks(True)
-        intended = self._intended(tuple(map(Form.of, self.program.outputs)))
-        return (
-            float(
-                np.linalg.norm(
-                    self.rows[: len(intended.slop)].minus(intended, self.radii).size(self.radii)
-                )
-            )
-            * UP
-        )
+    def finish(self) -> Deviations:
+        self._close_finished(needed=True)
+        intended = self._intended([Form.of(signal) for signal in self.program.outputs])
+        gaps = self.rows[: len(intended.matrix)].minus(intended, self.radii)
+        return Deviations(self.deviation, norm_up(gaps.size(self.radii), 0))
 
 
-def strays(network: Network, witness: Witness) -> tuple[dict[int, float], float]:
-    """How far each block's arguments, and the outputs, lie from the program's forms for them."""
+def deviations(network: Network, witness: Witness, arithmetic: Arithmetic | None) -> Deviations:
+    """For a witness that `check_witness` has passed. With no `arithmetic`, rounding is left out."""
     with quiet():
-        checker, start = _Checker(network, witness), 0
-        for layer in network.layers[1:]:
-            weight, bias = (np.asarray(a, np.result_type(a, float)) for a in layer)
-            roles = witness.roles[start : start + weight.shape[1]]
-            checker.advance(roles, as_real_matrix(weight), as_pairs(bias))
-            start += len(roles)
-        return checker.stray, checker.finish()
+        checker, start = _Checker(network, witness, arithmetic), 0
+        layers = network.real_layers()
+        checker.start(next(layers))
+        for layer in layers:
+            progress.check_time()
+            stop = start + layer[0].shape[1] // checker.parts
+            checker.advance(witness.roles[start:stop], layer)
+            start = stop
+        return checker.finish()

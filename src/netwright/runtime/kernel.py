@@ -16,10 +16,11 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from netwright.arrays import Array, compile_function
+from netwright.arrays import Array
 from netwright.expr.graph import Expr
 from netwright.expr.rewrite import apply_graph
-from netwright.runtime.vector import WRITTEN_OUT, Vector, Vectors
+from netwright.jit import compile_function
+from netwright.runtime.vector import Vector, Vectors
 
 _KERNELS: dict[str, tuple[tuple[Expr, ...], int, bool]] = {}  # the arguments of `kernel`, by key
 
@@ -97,7 +98,7 @@ def _row(_typing, key, activated, state, into, bias, weights, sources, start, st
                 builder.store(value.value, total)
         values = [Vector(builder, builder.load(total)) for total in totals]
         if activated.literal_value:
-            values = apply_graph(graph, Vectors(values[0]), values, WRITTEN_OUT.__contains__)
+            values = apply_graph(graph, Vectors(values[0]), values)
         for k, value in enumerate(values):
             slot = builder.bitcast(address(memory, args[3], k * lanes), kind.as_pointer())
             builder.store(value.value, slot, align=4)
@@ -112,7 +113,13 @@ def _source_digest() -> bytes:
     package = Path(__file__).parents[1]
     files = [
         package / name
-        for name in ("runtime/vector.py", "runtime/fits.py", "expr/ops.py", "expr/rewrite.py")
+        for name in (
+            "runtime/vector.py",
+            "runtime/coefficients.py",
+            "expr/primitives.py",
+            "expr/interpret.py",
+            "expr/rewrite.py",
+        )
     ]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
 

@@ -16,10 +16,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from netwright.expr.ball import Ball, precision
+from netwright.expr.arb import Arb, precision
 from netwright.expr.evaluate import to_float
-from netwright.expr.ops import Backend
-from netwright.runtime import fits
+from netwright.expr.interpret import Backend
+from netwright.runtime.coefficients import erf_far, erf_near, interpolant
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Vector:
 def _fit(
     x: Vector, function: Callable[[Any], Any], lo: float, hi: float, counts: tuple[int, int]
 ) -> Vector:
-    return x.polynomial(fits.interpolant(function, lo, hi, counts[x.double]))
+    return x.polynomial(interpolant(function, lo, hi, counts[x.double]))
 
 
 def _reduce(x: Vector, n: Vector, period: Callable[[], Any], pieces: int) -> Vector:
@@ -124,7 +124,7 @@ def _exp_tail(r: Any) -> Any:
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """2^n and expm1(r), where x = n log 2 + r."""
     n = (x * (1 / math.log(2))).intrinsic("rint")
-    r = _reduce(x, n, lambda: Ball(2).log(), 2)
+    r = _reduce(x, n, lambda: Arb(2).log(), 2)
     return _two_to(n), _fit(r, _exp_tail, -0.35, 0.35, (5, 11)) * (r * r) + r
 
 
@@ -158,7 +158,7 @@ def _sin_tail(square: Any) -> Any:
 def _wave(x: Vector, quarter_turns: int) -> Vector:
     """sin(x + quarter_turns * pi / 2), from the sine's series on a half turn."""
     n = (x * (1 / math.pi) + quarter_turns / 2).intrinsic("rint")
-    r = _reduce(x, n - quarter_turns / 2, Ball.pi, 3 if x.double else 4)
+    r = _reduce(x, n - quarter_turns / 2, Arb.pi, 3 if x.double else 4)
     square = r * r
     sine = _fit(square, _sin_tail, 0, 2.48, (5, 8)) * (square * r) + r
     half = n * 0.5
@@ -168,8 +168,8 @@ def _wave(x: Vector, quarter_turns: int) -> Vector:
 def _erf(x: Vector) -> Vector:
     size = x.intrinsic("fabs").at_most(6.0)
     square = size * size
-    near = (square - 2).polynomial(fits.erf_near(x.double)) * size
-    tail = (x.like(1) / size - 0.33).polynomial(fits.erf_far(x.double)) * _exp(square * -1)
+    near = (square - 2).polynomial(erf_near(x.double)) * size
+    tail = (x.like(1) / size - 0.33).polynomial(erf_far(x.double)) * _exp(square * -1)
     return size.choose(">", 2, x.like(1) - tail, near).intrinsic("copysign", x)
 
 
@@ -200,3 +200,6 @@ class Vectors(Backend):
 
     def call(self, op: str, *args: Vector) -> Vector:
         return WRITTEN_OUT[op](*args)
+
+    def spells(self, op: str) -> bool:
+        return op in WRITTEN_OUT

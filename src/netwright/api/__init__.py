@@ -1,0 +1,1 @@
+"""The public functions: each reads its arguments, and calls the passes."""

@@ -1,0 +1,80 @@
+"""Reading the arguments that several public functions share."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Literal, TypeAlias
+
+from numpy.typing import DTypeLike
+
+from netwright.api.callables import Sampler
+from netwright.approximate.sources import MAX_SAMPLED_DIMENSION
+from netwright.arrays import limits_of
+from netwright.errors import InputError, check_count
+from netwright.model.activation import Activation, as_activation
+from netwright.model.domain import Domain
+from netwright.model.limits import Limits
+from netwright.model.regions import Region
+from netwright.model.target import Formulas, Function, Target
+
+DomainLike: TypeAlias = Domain | Mapping[str, Region | str | Sequence[float | str]]
+TargetLike: TypeAlias = str | Sequence[str] | Callable[..., object]
+Width: TypeAlias = int | Literal["min"] | None
+
+
+def read_target(given: TargetLike, domain: Domain) -> Target:
+    if callable(given):
+        return Function(domain, "a Python callable", Sampler(given, domain))
+    return Formulas.of(given, domain)
+
+
+def read_activation(given: str | Activation | None, is_complex: bool) -> Activation:
+    activation = as_activation(("modrelu" if is_complex else "relu") if given is None else given)
+    if is_complex and not activation.is_complex:
+        raise InputError(
+            f"The problem is complex, and the activation {activation} is real. Use a complex one, "
+            "such as modrelu, cardioid or split_tanh, or a formula in z."
+        )
+    return activation
+
+
+def read_limits(
+    activation: Activation,
+    dtype: DTypeLike,
+    max_width: Width,
+    max_depth: int | None = None,
+    units: int | None = None,
+) -> Limits:
+    try:
+        bits = limits_of(dtype).dtype.name
+    except (TypeError, ValueError):
+        bits = ""
+    if bits not in ("float32", "float64"):
+        raise InputError(f'dtype is {dtype!r}: give "float64" or "float32".')
+    narrowest = isinstance(max_width, str) and max_width == "min"
+    if not (narrowest or max_width is None or isinstance(max_width, Integral)):
+        raise InputError(f'max_width is {max_width!r}: give a whole number, or "min".')
+    return Limits(
+        activation,
+        "float32" if bits == "float32" else "float64",
+        math.inf if narrowest or max_width is None else check_count(max_width, "max_width"),
+        math.inf if max_depth is None else check_count(max_depth, "max_depth", 2),
+        narrowest,
+        None if units is None else check_count(units, "units"),
+    )
+
+
+def read_seconds(seconds: float | None) -> float:
+    if seconds is None:
+        return math.inf
+    if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 <= seconds < math.inf:
+        raise InputError(f"seconds is {seconds!r}: give a finite time, such as 60.")
+    return float(seconds)
+
+
+def check_samplable(goal: Target, advice: str) -> None:
+    if goal.domain.dimension > MAX_SAMPLED_DIMENSION:
+        raise InputError(
+            f"Samples of {goal.label} cannot cover {goal.domain.dimension} real dimensions; the "
+            f"limit is {MAX_SAMPLED_DIMENSION}. {advice}"
+        )

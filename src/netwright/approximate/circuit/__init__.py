@@ -1,0 +1,1 @@
+"""A formula's graph, node by node."""

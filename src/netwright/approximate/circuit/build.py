@@ -1,0 +1,158 @@
+"""A formula's graph, node by node, so the size grows with the formula and not the dimension."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from netwright import progress
+from netwright.approximate.circuit import quadratics
+from netwright.approximate.circuit.decompose import Recipe, decompose
+from netwright.approximate.circuit.unary import Unary, fit_unary
+from netwright.approximate.neuron import Neuron
+from netwright.arrays import NONZERO
+from netwright.errors import OutOfReachError
+from netwright.expr import algebra as al
+from netwright.expr.evaluate import constant
+from netwright.expr.graph import Expr
+from netwright.model.domain import Domain
+from netwright.model.program import Block, Builder, Form, Program
+from netwright.model.regions import Interval, Region
+from netwright.rigorous.ranges import value_range
+
+# A node's size grows like this weight times log(1 / error), so errors in these ratios are cheapest.
+_WEIGHTS = {
+    "input": 0,
+    "sum": 0,
+    "function": 14,
+    "product": 2,
+    "abs2": 1,
+    "conj": 0.3,
+    "re": 0.3,
+    "im": 0.3,
+}
+_MOST_NODES = 20_000
+
+
+@dataclass
+class _Node:
+    recipe: Recipe
+    weight: float  # with all that it depends on
+    region: Region | None = None
+    allowed: float = float("inf")  # the error of its value, from every source
+    own: float = 0.0
+    construction: Block | quadratics.Plan | Form = field(default_factory=Form)
+
+
+def _linear_form(local: Expr, operands: Sequence[Expr]) -> Form:
+    offset, items = al.terms(local)
+    pairs = []
+    for q, term in items:
+        index = next(iter(term.variables), None)
+        symbol = al.ONE if index is None else al.variable(index, operands[index].real)
+        weight = constant(al.scale(q, al.divide(term, symbol)))
+        pairs.append((weight, Form({}, 1.0) if index is None else Form.of(index)))
+    return Form.sum(pairs, float(offset))
+
+
+def _plan(neuron: Neuron, node: _Node, operands: list[_Node], frugal: bool) -> list[float]:
+    """Choose the node's construction. Returns how much its value moves with each operand."""
+    recipe, regions = node.recipe, [operand.region for operand in operands if operand.region]
+    if recipe.kind == "sum":
+        node.construction = _linear_form(recipe.local, recipe.operands)
+        return [abs(node.construction.terms.get(k, 0)) for k in range(len(operands))]
+    if recipe.kind == "function":
+        assert isinstance(regions[0], Interval)
+        fitted: Unary = fit_unary(
+            neuron, recipe.local, regions[0], node.own, node.allowed - node.own, frugal
+        )
+        node.construction = fitted.construction
+        return [fitted.lipschitz]
+    if recipe.kind == "product":
+        node.construction = quadratics.plan_product(
+            neuron, regions[0], regions[-1], len(regions) == 1
+        )
+    else:
+        node.construction = quadratics.plan_unary(neuron, recipe.kind, regions[0])
+    return node.construction.sensitivities()[0][: len(operands)]
+
+
+def _emit(builder: Builder, node: _Node, signals: list[int], slack: list[float]) -> int:
+    if isinstance(node.construction, Form):
+        result = builder.combine(node.construction.through([Form.of(signal) for signal in signals]))
+    elif isinstance(node.construction, Block):
+        (result,) = builder.step(node.construction, Form.of(signals[0]))
+    else:
+        covered = node.recipe.kind == "function" and not node.construction.neuron.is_complex
+        result = node.construction.emit(builder, signals, node.own, [0.0] if covered else slack)
+    builder.close([node.recipe.local], signals, [result])
+    return result
+
+
+def build_circuit(
+    neuron: Neuron, roots: Sequence[Expr], domain: Domain, tol: float, style: str
+) -> Program:
+    """Ranges flow up from the inputs, and the error budget flows down from the outputs."""
+    nodes: dict[Expr, _Node] = {}
+    recipes = decompose(roots, balanced=style == "wide")
+    ranged = {a for recipe in recipes.values() for a in recipe.operands}
+    for e, recipe in recipes.items():
+        operands = [nodes[a] for a in recipe.operands]
+        node = nodes[e] = _Node(
+            recipe, _WEIGHTS[recipe.kind] + sum(o.weight for o in operands) + 0.01
+        )
+        if recipe.kind == "input":
+            node.region = domain.regions[int(e.data[0])]
+        elif e in ranged:
+            pairs = [
+                (a, o.region) for a, o in zip(recipe.operands, operands, strict=True) if o.region
+            ]
+            node.region = value_range(recipe.local, pairs, e, domain)
+
+    for root in roots:
+        nodes[root].allowed = tol / len(roots) ** 0.5
+    for count, node in enumerate(reversed(nodes.values())):
+        if node.recipe.kind != "input":
+            progress.report(f"circuit: node {count + 1} of {len(nodes)}")
+            node.own = node.allowed * _WEIGHTS[node.recipe.kind] / node.weight
+            operands = [nodes[a] for a in node.recipe.operands]
+            for operand, gain in zip(
+                operands, _plan(neuron, node, operands, style != "wide"), strict=True
+            ):
+                assert operand.region
+                share = node.allowed * operand.weight / node.weight / (gain + NONZERO)
+                operand.allowed = min(
+                    operand.allowed, max(share, 1e-250), 0.02 * operand.region.radius + 1e-250
+                )
+
+    builder, signals = Builder(domain), dict[Expr, int]()
+    stack, made = [(root, False) for root in reversed(roots)], list[int]()
+    while stack:
+        e, ready = stack.pop()
+        arguments = recipes[e].operands
+        # The heaviest operand first: few registers are live while it is computed.
+        order = sorted(arguments, key=lambda a: nodes[a].weight)
+        if recipes[e].kind == "input":
+            made.append(int(e.data[0]))
+        elif ready:
+            found = {a: made.pop() for a in order}
+            slack = [2 * nodes[a].allowed for a in arguments]
+            made.append(_emit(builder, nodes[e], [found[a] for a in arguments], slack))
+            signals[e] = made[-1]
+        elif e in signals and style != "unshared":
+            made.append(signals[e])
+        else:
+            stack += [(e, True), *((a, False) for a in order)]
+        if len(builder.stages) > _MOST_NODES:
+            raise OutOfReachError(f"the circuit has more than {_MOST_NODES:,} nodes")
+    return builder.finish(made)
+
+
+def circuits(
+    neuron: Neuron, roots: Sequence[Expr], domain: Domain, tol: float
+) -> Iterator[Program]:
+    """The smallest circuit first, and then those that need fewer registers or fewer layers."""
+    kinds = [(0, "wide"), (0, "frugal")]
+    kinds += (
+        [(2, "wide"), (1, "wide"), (1, "unshared")] if neuron.activation.ramp else [(0, "unshared")]
+    )
+    for folds, style in kinds:
+        yield build_circuit(replace(neuron, folds=folds), roots, domain, tol, style)

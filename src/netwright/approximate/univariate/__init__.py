@@ -1,0 +1,1 @@
+"""Polylines for one real variable."""

@@ -1,0 +1,128 @@
+"""Shortest polylines through a corridor of gates."""
+
+import numpy as np
+
+from netwright.arrays import NONZERO, Array
+from netwright.jit import jit
+
+
+@jit
+def fewest_links(
+    x: Array, low: Array, high: Array, most: int, overshoot: float
+) -> tuple[Array, Array]:
+    """The polyline with the fewest links between `low` and `high` (Imai and Iri).
+
+    The lines that pass a run of gates lie between a steepest and a flattest one, each resting
+    on a convex hull of gate ends (O'Rourke). When the next gate is out of reach, the extreme
+    line on its side becomes a link, and the next link must cross it between its last contact
+    and its exit. Side 0 is the upper boundary; side 1 is the lower, mirrored. The search stops
+    after `most` + 1 links. With `overshoot`, a link may run that share of the way to the gate
+    that blocks it: only the gates count then, and not the corridor between them.
+    """
+    count = x.size
+    hull_x, hull_y = np.empty((2, count + 2)), np.empty((2, count + 2))
+    first, size = np.zeros(2, np.int64), np.ones(2, np.int64)
+    # Line s runs from hull 1 - s to a later contact on hull s. Mirrored for side s, it is steepest.
+    slope, contact = np.full(2, np.inf), np.zeros(2, np.int64)
+    hull_x[:, 0], hull_y[0, 0], hull_y[1, 0] = x[0], high[0], -low[0]
+    knots, values = np.empty(min(most, count) + 3), np.empty(min(most, count) + 3)
+    links, gate = 0, 1
+    last_x = last_y = last_slope = window_start = window_end = 0.0
+    while links <= most:
+        blocked = -1
+        if gate < count:
+            for s in range(2):
+                rest_x, rest_y = hull_x[1 - s, first[1 - s]], -hull_y[1 - s, first[1 - s]]
+                if (
+                    slope[s] < np.inf
+                    and rest_y + slope[s] * (x[gate] - rest_x) < (low[gate], -high[gate])[s]
+                ):
+                    blocked = s
+        if gate < count and blocked < 0:
+            for s in range(2):
+                o, y = 1 - s, (high[gate], -low[gate])[s]
+                k = first[o]
+                tangent = (y + hull_y[o, k]) / (x[gate] - hull_x[o, k])
+                if tangent < slope[s]:
+                    while k + 1 < size[o] and hull_x[o, k + 1] < x[gate]:
+                        further = (y + hull_y[o, k + 1]) / (x[gate] - hull_x[o, k + 1])
+                        if further > tangent:
+                            break
+                        k, tangent = k + 1, further
+                    first[o], slope[s], contact[s] = k, tangent, gate
+            sides, start, stop = (0, 1), gate, gate + 1
+            gate += 1
+        else:
+            # Fix a link: the extreme line, or at the end the mean of the two.
+            s = max(blocked, 0)
+            sign = 1.0 - 2 * s
+            at, y, m = (
+                hull_x[1 - s, first[1 - s]],
+                -sign * hull_y[1 - s, first[1 - s]],
+                sign * slope[s],
+            )
+            if blocked < 0:
+                y = (y + hull_y[0, first[0]] - slope[1] * (at - hull_x[0, first[0]])) / 2
+                m = (m - slope[1]) / 2
+            knot = x[0]
+            if links:
+                crossing = last_x + (y + m * (last_x - at) - last_y) / (last_slope - m)
+                knot = (
+                    min(max(crossing, window_start), window_end)
+                    if crossing == crossing
+                    else window_end
+                )
+            flatter = links > 0 and abs(last_slope) < abs(m)
+            knots[links] = knot
+            values[links] = (
+                last_y + last_slope * (knot - last_x) if flatter else y + m * (knot - at)
+            )
+            links += 1
+            if blocked < 0:
+                knots[links], values[links] = x[-1], y + m * (x[-1] - at)
+                return knots[: links + 1], values[: links + 1]
+            before = max(
+                sign * (y + m * (x[gate - 1] - at) - (low[gate - 1], high[gate - 1])[s]), 0.0
+            )
+            after = sign * ((low[gate], high[gate])[s] - y - m * (x[gate] - at))
+            share = max(before / (before + after + NONZERO), overshoot)
+            leave = x[gate - 1] + (x[gate] - x[gate - 1]) * share
+            leave = max(min(leave, np.nextafter(x[gate], -np.inf)), x[gate - 1])
+            window_start, window_end = x[contact[s]], leave
+            last_x, last_y, last_slope = leave, y + m * (leave - at), m
+            hull_x[1 - s, 0], hull_y[1 - s, 0] = leave, -sign * last_y
+            first[:], size[s], size[1 - s] = 0, 0, 1
+            sides, start, stop = (s, s), contact[s], gate
+            slope[1 - s], slope[s], contact[1 - s] = -slope[s], np.inf, gate - 1
+        for j in range(1 + (sides[0] != sides[1])):
+            s = sides[j]
+            for g in range(start, stop):
+                y, k = (high[g], -low[g])[s], size[s]
+                while k >= first[s] + 2 and (y - hull_y[s, k - 2]) * (
+                    hull_x[s, k - 1] - hull_x[s, k - 2]
+                ) <= (hull_y[s, k - 1] - hull_y[s, k - 2]) * (x[g] - hull_x[s, k - 2]):
+                    k -= 1
+                hull_x[s, k], hull_y[s, k], size[s] = x[g], y, k + 1
+    return knots[:0], values[:0]
+
+
+@jit
+def longest_chords(x: Array, y: Array, tol: float) -> Array:
+    """Indices of knots whose chords stay within `tol` of the rows of `y`, chosen greedily."""
+    knots, count = np.zeros(x.size, np.int64), 1
+    while knots[count - 1] < x.size - 1:
+        start = knots[count - 1]
+        good, bad, stride = start + 1, x.size, 1
+        while good + 1 < bad:
+            end = min(good + stride, x.size - 1) if bad == x.size else (good + bad) // 2
+            worst = 0.0
+            for k in range(start + 1, end):
+                share, total = (x[k] - x[start]) / (x[end] - x[start]), 0.0
+                for j in range(y.shape[1]):
+                    miss = y[start, j] + share * (y[end, j] - y[start, j]) - y[k, j]
+                    total += (miss / tol) ** 2 if miss else 0.0
+                worst = max(worst, total)
+            good, bad, stride = (end, bad, 2 * stride) if worst <= 1 else (good, end, stride)
+        knots[count] = good
+        count += 1
+    return knots[:count]

@@ -1,1 +1,0 @@
-"""Rigorous questions about a formula on a domain: suprema, ranges and singularities."""

@@ -1,0 +1,174 @@
+"""The routes that construct a program, choose a carry for it, and lower it."""
+
+import math
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from netwright.approximate.neuron import Neuron
+from netwright.approximate.sources import Source
+from netwright.arrays import norm
+from netwright.driver.loop import Attempts, Outcome, Route
+from netwright.driver.policy import POLICY, Aims
+from netwright.driver.request import Candidate
+from netwright.driver.trial import Trial
+from netwright.errors import OutOfReachError
+from netwright.lower import carry as carries
+from netwright.lower.carry import Carry
+from netwright.lower.lower import TooDeepError, lower
+from netwright.lower.schedule import TooNarrowError
+from netwright.model.limits import Limits
+from netwright.model.network import Network
+from netwright.model.problem import Problem
+from netwright.model.program import Program, Witness
+from netwright.model.target import Formulas
+from netwright.prove.checker import is_provable
+
+_FITTED = ("ridge", "doubling")  # they fit one long sum to the whole target
+
+
+def _is_inexact(limits: Limits, carry: Carry | None) -> bool:
+    return carry is not None and carry.error > 1e3 * limits.eps
+
+
+def _neuron(limits: Limits, carry: Carry | None, caution: float) -> Neuron:
+    drift = 2.0 ** math.ceil(math.log2(4 * caution * (carry.error if carry else limits.eps)))
+    kind = carry.kind if carry else ""
+    alternating = kind in ("one neuron", "conjugate") and _is_inexact(limits, carry)
+    return Neuron(limits.activation, limits.eps * caution, drift, kind == "conjugate", alternating)
+
+
+def _mildest(limits: Limits, carry: Carry, program: Program, relative: float) -> Carry:
+    """The carry of this kind with the smallest weights whose error the program will not notice."""
+    gains = [step.block.gain for step in program.steps if step.block]
+    accuracy = 1e-4 * relative / ((program.units + 1) * max([*gains, 1.0]))
+    return carries.choose(limits.activation, limits.dtype, carry.kind, accuracy)
+
+
+def widths(problem: Problem, limits: Limits) -> list[float]:
+    """The width limits to try, in order. The narrow paper's widest is 2n + 2m + 5."""
+    values = len(problem.domain.regions) + problem.outputs
+    widest = 2 * values + 5
+    if not limits.narrowest:
+        unlimited = limits.width == limits.depth == math.inf
+        return [widest if unlimited and limits.activation.is_complex else limits.width]
+    ladder = range(values + 1, widest + 1)
+    if isinstance(problem.goal, Formulas):
+        return [*ladder, 2 * widest, 4 * widest]
+    # Each try costs a fit here. Only where a carry takes one neuron or two can much change.
+    return [*(w for w in ladder if w <= values + 5 or w > 2 * values), 2 * widest, 4 * widest]
+
+
+@dataclass
+class Construction:
+    """The constructed routes of one request."""
+
+    problem: Problem
+    conjugates: bool = True  # whether a carry may conjugate the units' values
+    long_fits: int = 0
+
+    @property
+    def tol(self) -> float:
+        return self.problem.accuracy.limit
+
+    @property
+    def relative(self) -> float:
+        return self.tol / (self.problem.size + self.tol)
+
+    def routes(self, limits: Limits, sources: Mapping[str, Source]) -> Iterator[Route]:
+        for width in widths(self.problem, limits):
+            for name, source in sources.items():
+                yield Route(
+                    name, partial(self._attempts, name, source, replace(limits, width=width))
+                )
+
+    def _build(
+        self, source: Source, limits: Limits, carry: Carry | None, aims: Aims
+    ) -> tuple[Network, Witness, bool]:
+        """The source's first program that fits within the limits, and whether its fit gave up."""
+        neuron, obstacle = _neuron(limits, carry, aims.caution), OutOfReachError()
+        for draft in source(neuron, self.problem, aims.share * self.tol, aims.trouble):
+            chosen = None
+            if carry:  # a retry takes the most exact carry, however large its weights
+                chosen = _mildest(
+                    limits, carry, draft.program, 0 if aims.trouble else self.relative
+                )
+                chosen = replace(chosen, step=chosen.step * aims.stretch)
+            try:
+                return *lower(draft.program, chosen, limits, 0.01 * self.relative), draft.gave_up
+            except TooNarrowError as error:
+                obstacle = error
+            except TooDeepError as error:
+                obstacle = error
+                if not limits.activation.ramp:  # only corners offer shallower programs
+                    break
+        raise obstacle
+
+    def _causes(self, trial: Trial, program: Program) -> tuple[float, float]:
+        """At the worst points, over tol: the program's own error, and what the network adds."""
+        worst = trial.worst.points[:32]
+        ideal = program.run(trial.network.activation, worst)[:, program.outputs]
+        own, added = (norm(ideal - f(worst)).max() for f in (self.problem.values, trial.network))
+        return own / self.tol, (added + trial.measured_rounding) / self.tol
+
+    def _with_carry(
+        self, name: str, source: Source, limits: Limits, carry: Carry | None
+    ) -> Generator[Candidate, Outcome, bool]:
+        """Build, and retry on a near miss. True if a better carry might help."""
+        aims, inexact = Aims(), _is_inexact(limits, carry)
+        previous = {True: math.inf, False: math.inf}  # the last miss, by whether it met tol
+        for _ in range(POLICY.attempts):
+            network, witness, gave_up = self._build(source, limits, carry, aims)
+            outcome = yield Candidate(network, name, witness, hints=aims.trouble)
+            trial = outcome.trial
+            if outcome.accepted and (
+                trial.is_proved(self.tol) or not is_provable(self.problem.goal)
+            ):
+                return False
+            own, added = self._causes(trial, witness.program)
+            unfitted = own > max(0.1 * self.problem.size / self.tol, 10)
+            long = name in _FITTED and network.units > POLICY.long_fit
+            self.long_fits += long
+            met, rounding = trial.seen <= self.tol, trial.measured_rounding / self.tol
+            miss, farthest = trial.seen / self.tol, POLICY.farthest_miss
+            if met:
+                miss = trial.bound / self.tol + rounding
+                farthest = POLICY.farthest_long_proof if long else POLICY.farthest_proof
+            spent = gave_up or unfitted or (long and self.long_fits >= POLICY.most_long_fits)
+            if spent or not miss < min(farthest, POLICY.progress * previous[met]):
+                break
+            if met:
+                aims = aims.after_weak_proof(miss, own, rounding, inexact)
+            else:
+                aims = aims.after_miss(miss, own, added, inexact)
+            previous[met], aims = miss, replace(aims, trouble=(*aims.trouble, trial.worst.points))
+        if outcome.accepted or carry is None:
+            return False
+        return added > 0.1 * own or (inexact and not unfitted)
+
+    def _carries(self, name: str, limits: Limits) -> list[Carry | None]:
+        offered = carries.offered(
+            limits.activation, limits.dtype, self.relative / 30, self.conjugates
+        )
+        if limits.depth > 2:
+            return [*offered] or [None]
+        # In one hidden layer, only a circuit's linear terms may need carrying.
+        return [None, *(c for c in offered[:1] if c.layers == 1 and name not in _FITTED)]
+
+    def _attempts(self, name: str, source: Source, limits: Limits) -> Attempts:
+        """With each carry in turn that is much more exact, or narrower, than those that failed."""
+        tried, cramped, obstacle = math.inf, math.inf, None
+        for carry in self._carries(name, limits):
+            if name in _FITTED and self.long_fits >= POLICY.most_long_fits:
+                break
+            if carry and (carry.error > tried / 5 or carry.neurons >= cramped):
+                continue
+            try:
+                if not (yield from self._with_carry(name, source, limits, carry)):
+                    break
+                tried = carry.error if carry else tried
+            except (TooNarrowError, TooDeepError) as error:
+                obstacle = error
+                cramped = carry.neurons if carry and carry.layers == 1 else cramped
+        if obstacle:
+            raise obstacle

@@ -1,0 +1,137 @@
+"""The routes for samples."""
+
+import bisect
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from netwright.approximate.circuit.build import circuits
+from netwright.approximate.neuron import Neuron
+from netwright.approximate.sources import Draft, Trouble
+from netwright.approximate.univariate.piecewise import MAX_PIECES
+from netwright.arrays import Array, norm, round_up
+from netwright.driver.constructed import Construction
+from netwright.driver.loop import Attempts, Log, Route, search
+from netwright.driver.plan import has_polylines
+from netwright.driver.request import Candidate, Request
+from netwright.driver.univariate import polyline_candidate
+from netwright.errors import OutOfReachError, ToleranceError
+from netwright.expr.evaluate import evaluate
+from netwright.measure.errors import at_samples
+from netwright.model.accuracy import Accuracy
+from netwright.model.limits import Limits
+from netwright.model.network import Network
+from netwright.model.polyline import Polyline
+from netwright.model.problem import Problem
+from netwright.model.target import Function
+from netwright.regress import segmented, sparse
+from netwright.regress.samples import Samples
+from netwright.result.report import FitReport, Residuals
+
+
+def _gates(x: Array, y: Array, tol: float) -> tuple[Array, Array, Array]:
+    """Each distinct x, with its lowest and highest y."""
+    distinct, order, starts = segmented.grouped(x, y)
+    low, high = np.minimum.reduceat(y[order], starts), np.maximum.reduceat(y[order], starts)
+    k, column = np.unravel_index((high - low).argmax(), low.shape)
+    spread = high[k, column] - low[k, column]
+    if spread > 2 * tol:
+        rows = np.flatnonzero(x == distinct[k])
+        first, second = sorted(rows[[y[rows, column].argmin(), y[rows, column].argmax()]])
+        raise ToleranceError(
+            f"Rows {first} and {second} (counting from 0) share x = {distinct[k]:g}, and their y "
+            f"differ by {spread:.3g}, over twice tol. Raise tol above {round_up(spread / 2)}, or "
+            "fit with units.",
+            point=distinct[k : k + 1],
+        )
+    return distinct, low, high
+
+
+def _extended(line: Polyline, problem: Problem) -> Polyline:
+    """The end pieces, continued across the domain's margin."""
+    knots, values, ends = line.knots.copy(), line.values.copy(), [0, -1]
+    knots[ends] = np.concatenate(problem.domain.box)
+    values[ends] += line.slopes[ends] * (knots - line.knots)[ends, None]
+    return Polyline(knots, values)
+
+
+def _reported(candidate: Candidate, samples: Samples, held_out: Array | None) -> Candidate:
+    """`held_out` has the values, at the held samples, of the same fit made without them."""
+    training = Residuals.of(at_samples(candidate.network, samples.x), samples.y)
+    unseen = None if held_out is None else Residuals.of(held_out, samples.y[samples.held])
+    report = FitReport(len(samples.x), training, unseen, samples.taps)
+    return Candidate(candidate.network, candidate.method, report=report, unseen=1.0)
+
+
+def _polyline_attempts(request: Request, samples: Samples) -> Attempts:
+    problem, units = request.problem, request.limits.units
+    x, y, held, tol = samples.x[:, 0], samples.y, samples.held, problem.tol
+
+    def polyline(rows: Array | slice, pieces: int | None, effort: float) -> Polyline:
+        if tol:
+            return _extended(segmented.within_samples(*_gates(x[rows], y[rows], tol), aim), problem)
+        return _extended(segmented.least_squares(x[rows], y[rows], pieces, effort), problem)
+
+    aim, held_out = (tol or 0) * (1 - 1e-6), None
+    for _ in range(5):
+        line = polyline(slice(None), units and min(units, MAX_PIECES), 1.0)
+        if held_out is None and held.any() and np.ptp(x[~held]) > 0:
+            held_out = polyline(~held, len(line.knots) - 1, 0.1)(x[held])
+        outcome = yield _reported(polyline_candidate(line, request, "piecewise"), samples, held_out)
+        if outcome.accepted or not tol:
+            return
+        aim = max(aim - 1.5 * (outcome.result.certificate.total - tol), aim / 2)  # for rounding
+
+
+def _lower(model: sparse.Polynomial, offset: Array, accuracy: float, limits: Limits) -> Network:
+    """The polynomial as a network, within `accuracy` of it if possible."""
+    roots, domain = model.formulas(offset), model.domain
+    goal = Function(domain, "a polynomial", lambda x: evaluate(roots, list(x.T)))
+    problem, log = Problem(goal, Accuracy(accuracy)), Log()
+
+    def source(neuron: Neuron, _: Problem, tol: float, _trouble: Trouble) -> Iterator[Draft]:
+        return map(Draft, circuits(neuron, roots, domain, tol))
+
+    routes = Construction(problem).routes(limits, {"polynomial": source})
+    search(Request(problem, limits), log.until_accepted(routes), log)
+    if log.best and log.best.result.certificate.total <= max(5 * accuracy, 0.01 * problem.size):
+        return log.best.result.network
+    cause = log.obstacles.get("polynomial", "its network is too inexact")
+    raise OutOfReachError(f"the fit has {len(model.terms)} terms, and {cause}")
+
+
+def _polynomial_attempts(request: Request, samples: Samples) -> Attempts:
+    x, held, tol = samples.x, samples.held, request.problem.tol
+    offset = samples.y.mean(axis=0)
+    y = samples.y - offset
+    blind = sparse.choose_terms(samples.domain, x, y, held, tol)
+
+    def worst(model: sparse.Polynomial) -> float:
+        return float(norm(model(x) - y).max())
+
+    if tol:  # the shortest prefix of the terms that is within tol
+        counts = range(1, len(blind.terms))
+        count = bisect.bisect_left(
+            counts, True, key=lambda k: worst(blind.refitted(x, y, k)) <= 0.9 * tol
+        )
+        blind = blind.refitted(x[~held], y[~held], count + 1)
+    model = blind.refitted(x, y)
+    # A twentieth of the residual adds a hundredth of a decibel to it.
+    floor = request.limits.eps**0.4 * np.abs(y).max()
+    accuracy = max(0.05 * Residuals.of(model(x), y).rms, floor, 1e-100)
+    if tol and worst(model) < tol:
+        accuracy = (tol - worst(model)) / 2
+    network, held_out = _lower(model, offset, accuracy, request.limits), None
+    if held.any():  # the blind fit's values, with what lowering adds to them
+        held_out = blind(x[held]) + network(x[held]) - model(x[held])
+    yield _reported(Candidate(network, "polynomial"), samples, held_out)
+
+
+def plan_fit(request: Request, _log: Log) -> Iterator[Route]:
+    samples = request.problem.goal
+    assert isinstance(samples, Samples)
+    if has_polylines(request):
+        yield Route("piecewise", partial(_polyline_attempts, request, samples))
+    else:
+        yield Route("polynomial", partial(_polynomial_attempts, request, samples))

@@ -1,0 +1,113 @@
+"""The one loop from a request to an accepted result."""
+
+import contextlib
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from netwright import progress
+from netwright.arrays import reproducible
+from netwright.driver.check import check_resolution, check_target
+from netwright.driver.refusal import refusal
+from netwright.driver.request import Candidate, Request
+from netwright.driver.trial import Trial
+from netwright.errors import OutOfReachError
+from netwright.result.compiled import Compiled
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What became of a candidate. Its route gets this back, to steer the next attempt."""
+
+    trial: Trial
+    accepted: bool
+
+    @property
+    def result(self) -> Compiled:
+        return self.trial.result
+
+
+# A route yields candidates, and each `yield` returns that candidate's outcome. It ends when it
+# has nothing better to offer, or raises OutOfReachError to say why it cannot go on.
+Attempts = Generator[Candidate, Outcome, None]
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    attempts: Callable[[], Attempts]
+
+
+@dataclass
+class Log:
+    """What a search has found, and why each route gave up."""
+
+    best: Outcome | None = None
+    obstacles: dict[str, str] = field(default_factory=dict)
+    out_of_time: bool = False
+
+    @property
+    def accepted(self) -> bool:
+        return self.best is not None and self.best.accepted
+
+    def until_accepted(self, routes: Iterable[Route]) -> Iterator[Route]:
+        for route in routes:
+            yield route
+            if self.accepted:
+                return
+
+
+# A plan yields routes one by one, so it can read in the log what the earlier ones achieved.
+Plan = Callable[[Request, Log], Iterable[Route]]
+
+
+def judge(candidate: Candidate, request: Request) -> Outcome:
+    """Measure, prove, and decide. This is the only place that accepts a network."""
+    trial = Trial(candidate, request.problem)
+    trial.certify(request.require_proof)
+    certificate = trial.result.certificate
+    within = certificate.total <= request.problem.accuracy.limit and certificate.total < math.inf
+    return Outcome(trial, within and (certificate.kind == "proved" or not request.require_proof))
+
+
+def _rank(outcome: Outcome) -> tuple[float, ...]:
+    """The less, the better."""
+    certificate = outcome.result.certificate
+    error = max(certificate.total, outcome.result.problem.tol or 0)
+    return not outcome.accepted, error, certificate.kind != "proved"
+
+
+def _outcomes(route: Route, request: Request) -> Iterator[Outcome]:
+    attempts = route.attempts()
+    with contextlib.suppress(StopIteration):
+        candidate = next(attempts)
+        while True:
+            outcome = judge(candidate, request)
+            yield outcome
+            candidate = attempts.send(outcome)
+
+
+def search(request: Request, routes: Iterable[Route], log: Log) -> None:
+    """Try each route, and keep the best outcome in the log."""
+    for route in routes:
+        try:
+            for outcome in _outcomes(route, request):
+                log.best = min(filter(None, (log.best, outcome)), key=_rank)
+        except OutOfReachError as error:
+            log.obstacles[route.name] = str(error)
+
+
+def solve(request: Request, plan: Plan) -> Compiled:
+    """Check the request, plan its routes, search along them, and return or refuse."""
+    log = Log()
+    with reproducible():
+        try:
+            with progress.time_limit(request.seconds):
+                check_target(request.problem)
+                check_resolution(request.problem, request.limits)
+                search(request, plan(request, log), log)
+        except progress.TimeUpError:
+            log.out_of_time = True
+        if log.best and log.best.accepted:
+            return log.best.result
+        raise refusal(request, log.best.trial if log.best else None, log.obstacles, log.out_of_time)

@@ -1,0 +1,89 @@
+"""Why a request was not met, and what to relax."""
+
+import math
+from dataclasses import replace
+
+from netwright.activation.analysis import Analysis, analyze
+from netwright.arrays import round_up
+from netwright.driver.request import Request
+from netwright.driver.trial import Trial
+from netwright.errors import NetwrightError, NotUniversalError, ToleranceError
+from netwright.model.limits import Limits
+from netwright.model.problem import Problem
+from netwright.model.target import Formulas, Function, Measurements
+from netwright.result.compiled import Compiled
+
+
+def _not_universal(analysis: Analysis, limits: Limits) -> str:
+    if analysis.verdict == "not universal":
+        return f"The activation {limits.activation} is not universal: {analysis.reason}"
+    if analysis.lower_bound and limits.width < analysis.lower_bound:
+        return (
+            f"With the activation {limits.activation}, no depth makes a width of {limits.width} "
+            f"universal: it needs {analysis.lower_bound} at least (Theorem 6.4). Use "
+            f"max_width={analysis.width}, or modrelu."
+        )
+    return ""
+
+
+def _steps(request: Request, best: Compiled | None, analysis: Analysis) -> list[str]:
+    problem, limits = request.problem, request.limits
+    error = best.certificate.total if best else math.inf
+    steps = ["raise tol"] if problem.tol else []
+    if problem.accuracy.limit < error < problem.size:  # a larger tol would allow any network
+        steps = [f"raise tol to {round_up(1.1 * error, 2)}"]
+    if limits.width < (analysis.width or 0):
+        steps.append(f"raise max_width ({analysis.width} makes this activation universal)")
+    elif limits.width < math.inf:
+        steps.append("raise max_width")
+    if limits.depth < math.inf:
+        steps.append("raise max_depth")
+    if limits.units:
+        steps.append("change units")
+    if limits.dtype == "float32":
+        steps.append("use float64")
+    if isinstance(problem.goal, Function) and problem.domain.dimension > 1:
+        steps.append("give a formula")
+    if isinstance(problem.goal, Measurements) and problem.tol:
+        steps.append("leave tol out for a least-squares fit")
+    return steps
+
+
+def _miss(problem: Problem, best: Compiled | None) -> str:
+    start = f"tol={problem.tol:g} was not reached. " if problem.tol else "No network was found. "
+    if not best or not best.certificate.total < math.inf:
+        return start
+    error = round_up(best.certificate.total)
+    if isinstance(problem.goal, Measurements):
+        place = problem.domain.show(best.certificate.worst_point)
+        return f"{start}The best fit misses the sample at {place} by {error}. "
+    return f"{start}The best network found has an error of {error}. "
+
+
+def refusal(
+    request: Request, trial: Trial | None, obstacles: dict[str, str], out_of_time: bool
+) -> NetwrightError:
+    problem, limits, best = request.problem, request.limits, None
+    if trial:
+        if trial.result.certificate.total <= problem.accuracy.limit and not out_of_time:
+            trial.sample()  # the caller may use this network, so its figure must be thorough
+        best = replace(trial.result, certificate=trial.certificate(problem.accuracy.limit))
+    point = best.certificate.worst_point if best else None
+    if out_of_time:
+        message = f"Time ran out after {request.seconds:g} s. {_miss(problem, best)}"
+        return ToleranceError(f"{message}Raise seconds or tol.", best, point)
+    analysis = analyze(limits.activation, len(problem.domain.regions), problem.outputs)
+    steps = ", ".join([*_steps(request, best, analysis), "or choose another activation"])
+    if best and best.certificate.total <= problem.accuracy.limit:
+        advice = f"You can {steps}" if isinstance(problem.goal, Formulas) else "Give a formula"
+        return ToleranceError(
+            f"The error was not proved: {best.certificate.reason}. {advice}. To accept a network "
+            "whose error is only sampled, pass require_proof=False (--no-require-proof).",
+            best,
+        )
+    if obstacle := _not_universal(analysis, limits):
+        return NotUniversalError(_miss(problem, best) + obstacle)
+    causes = "".join(f"The {name} route failed: {why}. " for name, why in obstacles.items())
+    if analysis.verdict != "universal":
+        causes += f"The activation may be the cause: {analysis.reason} "
+    return ToleranceError(f"{_miss(problem, best)}{causes}You can {steps}.", best, point)

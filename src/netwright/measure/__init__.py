@@ -1,0 +1,1 @@
+"""Sampling and counterexamples. No bound depends on anything here."""

@@ -1,0 +1,1 @@
+"""What a claim is about: domains, targets, networks and programs. Trusted."""

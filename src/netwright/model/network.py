@@ -1,0 +1,183 @@
+"""An ordinary multilayer perceptron."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from netwright.arrays import Array, as_pairs, as_real_matrix
+from netwright.errors import InputError
+from netwright.model.activation import Activation, as_activation
+from netwright.runtime.engine import Engine
+
+MAX_DEPTH = 200_000
+MAX_UNITS = 2_000_000
+MAX_WEIGHTS = 50_000_000
+
+Layers = Sequence[tuple[Array, Array]]
+
+
+def size_excess(depth: int, units: int, weights: int) -> str:
+    """Which limit a network of this size would pass, if any."""
+    for count, limit, name in (
+        (depth, MAX_DEPTH, "layers"),
+        (units, MAX_UNITS, "units"),
+        (weights, MAX_WEIGHTS, "weights"),
+    ):
+        if count > limit:
+            return f"{count:,} {name}, and the limit is {limit:,}"
+    return ""
+
+
+def check_size(depth: int, units: int, weights: int) -> None:
+    if excess := size_excess(depth, units, weights):
+        raise InputError(f"The network has {excess}. Use a smaller one.")
+
+
+def _checked(layers: Any, is_complex: bool) -> tuple[tuple[Array, Array], ...]:
+    try:
+        check_size(len(layers), 0, 0)
+        pairs = [(np.asarray(weight), np.asarray(bias)) for weight, bias in layers]
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        pairs = []
+    kinds = {array.dtype for pair in pairs for array in pair}
+    if not pairs or any(kind.kind not in "iufc" for kind in kinds):
+        raise InputError("layers must be a sequence of (weight, bias) pairs of numeric arrays.")
+    check_size(len(pairs), sum(b.size for _, b in pairs), sum(w.size for w, _ in pairs))
+    if not is_complex and any(kind.kind == "c" for kind in kinds):
+        raise InputError(
+            "The weights are complex and the activation is real: use one written in z."
+        )
+    single = kinds <= {np.dtype(t) for t in (np.float16, np.float32, np.complex64)}
+    dtype = np.result_type(np.float32 if single else np.float64, *[1j] * is_complex)
+    result = []
+    for k, (weight, bias) in enumerate(pairs):
+        fits = weight.ndim == 2 and weight.size and bias.shape == weight.shape[:1]
+        if not fits or (k and weight.shape[1] != len(pairs[k - 1][1])):
+            raise InputError(
+                f"Layer {k} has a weight shaped {weight.shape} and a bias shaped {bias.shape}. "
+                "Give (out, in) and (out,), where in is the size of the layer before."
+            )
+        weight, bias = np.array(weight, dtype, order="C"), np.array(bias, dtype)
+        if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
+            raise InputError(f"Layer {k} holds a NaN or an infinity: give finite weights.")
+        weight.flags.writeable = bias.flags.writeable = False
+        result.append((weight, bias))
+    return tuple(result)
+
+
+class Network:
+    """Dense layers, with the activation after every layer but the last, on every unit.
+
+    It keeps read-only copies of the arrays. To change a weight, build a new Network.
+    """
+
+    def __init__(self, layers: Layers, activation: str | Activation) -> None:
+        self._activation = as_activation(activation)
+        self._layers = _checked(layers, self._activation.is_complex)
+        self.dtype = self._layers[0][0].dtype
+        self.inputs: int = self._layers[0][0].shape[1]
+        self.outputs = len(self._layers[-1][1])
+
+    @property
+    def layers(self) -> Layers:
+        return self._layers
+
+    @property
+    def activation(self) -> Activation:
+        return self._activation
+
+    @property
+    def sizes(self) -> list[int]:
+        """The inputs, then each layer's units."""
+        return [self.inputs, *(len(bias) for _, bias in self.layers)]
+
+    @property
+    def depth(self) -> int:
+        return len(self.layers)
+
+    @property
+    def width(self) -> int:
+        return max((len(bias) for _, bias in self.layers[:-1]), default=0)
+
+    @property
+    def units(self) -> int:
+        return sum(len(bias) for _, bias in self.layers[:-1])
+
+    @property
+    def multiply_adds(self) -> int:
+        """Real multiply-adds for one point, in a dense evaluation."""
+        return sum(weight.size for weight, _ in self.layers) * (
+            4 if self.activation.is_complex else 1
+        )
+
+    @property
+    def largest_weight(self) -> float:
+        """Biases included."""
+        return float(max(np.abs(array).max() for layer in self.layers for array in layer))
+
+    def in_float64(self) -> Network:
+        """The same weights, in double precision."""
+        kind = np.result_type(self.dtype, float)
+        layers = [(weight.astype(kind), bias.astype(kind)) for weight, bias in self.layers]
+        return self if kind == self.dtype else Network(layers, self.activation)
+
+    def real_layers(self) -> Iterator[tuple[Array, Array]]:
+        """The same layers in float64, acting on real and imaginary parts in turn."""
+        kind = np.result_type(self.dtype, float)
+        for weight, bias in self.layers:
+            yield as_real_matrix(np.asarray(weight, kind)), as_pairs(np.asarray(bias, kind))
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.layers, self.activation.graph)
+
+    def digest(self) -> str:
+        total = hashlib.sha256(self.activation.formula.encode())
+        for weight, bias in self.layers:
+            total.update(f"{weight.shape}{weight.dtype}".encode())
+            for array in (weight, bias):
+                total.update((array + 0).tobytes())  # adding 0 clears the sign of a zero
+        return total.hexdigest()
+
+    def rows(self, points: Any) -> tuple[Array, tuple[int, ...]]:
+        """Points as rows, and the shape that their results should take."""
+        try:
+            array = np.asarray(points)
+        except ValueError:
+            array = np.array(None)
+        if array.dtype.kind not in ("biufc" if self.activation.is_complex else "biuf"):
+            kind = "numbers" if self.activation.is_complex else "real numbers"
+            raise InputError(f"The points have dtype {array.dtype}: give an array of {kind}.")
+        if self.inputs == 1 and (array.ndim < 2 or array.shape[-1] != 1):
+            shape = array.shape if self.outputs == 1 else (*array.shape, self.outputs)
+        elif array.ndim and array.shape[-1] == self.inputs:
+            shape = (*array.shape[:-1], self.outputs)
+        else:
+            raise InputError(f"The points are shaped {array.shape}: give (points, {self.inputs}).")
+        return array.reshape(-1, self.inputs), shape
+
+    def __call__(self, points: Any) -> Any:
+        if (
+            type(points) is np.ndarray
+            and points.shape[1:] == (self.inputs,)
+            and points.dtype == self.dtype
+        ):
+            return self.engine(np.ascontiguousarray(points))  # for one point, the rest would show
+        rows, shape = self.rows(points)
+        return self.engine(np.ascontiguousarray(rows, self.dtype)).reshape(shape)[()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self.layers, self.activation)
+
+    def __repr__(self) -> str:
+        return (
+            f"Network({self.inputs} -> {self.outputs}, width {self.width}, depth {self.depth}, "
+            f"{self.dtype}, {self.activation})"
+        )

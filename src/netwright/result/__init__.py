@@ -1,0 +1,1 @@
+"""What users get back: a network with its certificate."""

@@ -1,0 +1,161 @@
+"""A network with its problem and its certificate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netwright.arrays import Array, norm
+from netwright.errors import InputError, printable
+from netwright.model.domain import Domain, edge_slack, variable_name
+from netwright.model.network import Network
+from netwright.model.polyline import Polyline
+from netwright.model.problem import Problem
+from netwright.model.program import Witness
+from netwright.model.regions import Interval
+from netwright.result.certificate import Certificate
+from netwright.result.report import FitReport
+from netwright.rigorous.pieces import linear_pieces
+
+_NOISE = 1e-6  # the relative weight noise of the summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compiled:
+    """A network with its problem and certificate. Calling it checks the domain first."""
+
+    network: Network
+    certificate: Certificate
+    problem: Problem
+    method: str
+    witness: Witness | None = None
+    report: FitReport | None = None
+
+    def __call__(self, points: ArrayLike) -> Array:
+        domain = self.problem.domain
+        rows, shape = self.network.rows(self.delayed(self._by_name(points)))
+        single = rows.dtype.char in "efF" or self.network.dtype.char in "fF"
+        inside = domain.contains(rows, edge_slack(np.float32 if single else np.float64))
+        if np.count_nonzero(inside) < len(rows):
+            row = int(inside.argmin())
+            raise InputError(
+                f"Point {row} ({domain.show(rows[row])}) is outside the domain {domain}, where the "
+                "output means nothing. Compile on a larger domain, or call .network to run "
+                "unchecked."
+            )
+        return self.network(rows).reshape(shape)[()]
+
+    def delayed(self, signal: Any) -> Any:
+        """For a fit with taps: a signal's delayed copies. Other points pass unchanged."""
+        taps = self.report.taps if self.report else 1
+        if (
+            taps == 1
+            or np.ndim(signal) == 0
+            or (np.shape(signal)[-1] == self.network.inputs and np.ndim(signal) > 1)
+        ):
+            return signal
+        return delay(np.reshape(signal, (len(signal), -1)), taps)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the certificate was issued for these weights and this problem."""
+        return self.certificate.subject == self.certificate.digest(self.network, self.problem)
+
+    def _by_name(self, points: Any) -> Any:
+        """A data frame's columns, in the order of the variables that they are named after."""
+        if not hasattr(points, "columns"):
+            return points
+        names = self.problem.domain.names[:: self.report.taps if self.report else 1]
+        headings = [variable_name(str(column)) for column in points.columns]
+        if set(self.problem.domain.names) <= set(headings):
+            names = self.problem.domain.names
+        if set(names).isdisjoint(headings):
+            return points
+        for name in names:
+            if headings.count(name) != 1:
+                raise InputError(
+                    f"The frame has {headings.count(name)} columns named {name}. Give one for "
+                    f"each of {', '.join(names)}, or pass an array in that order."
+                )
+        return np.column_stack([points[points.columns[headings.index(name)]] for name in names])
+
+    @cached_property
+    def table(self) -> Polyline:
+        """The knots, values and slopes of a ReLU network of one real variable."""
+        (region, *others), ramp = self.problem.domain.regions, self.network.activation.ramp
+        if others or not ramp or not isinstance(region, Interval):
+            raise InputError("Only a ReLU network of one real variable has a look-up table.")
+        line = linear_pieces(self.network.layers, ramp, region.lo, region.hi)[0]
+        return Polyline(line.knots, line.values[:, 0]) if self.network.outputs == 1 else line
+
+    @cached_property
+    def noise_growth(self) -> float:
+        """The largest change of the output when each weight moves by a millionth of itself."""
+        engine, rng = self.network.engine, np.random.default_rng(0)
+        points = np.ascontiguousarray(self.problem.domain.sample(256, 0), self.network.dtype)
+        weights = engine.packed.weights
+        noisy = weights * (1 + _NOISE * rng.standard_normal((3, weights.size)))
+        with np.errstate(all="ignore"):
+            clean = engine(points)
+            changes = [engine(points, w.astype(weights.dtype)) - clean for w in noisy]
+            return float(np.nan_to_num(norm(changes), nan=np.inf, posinf=np.inf).max())
+
+    def summary(self) -> dict[str, str]:
+        network, certificate = self.network, self.certificate
+        shape = f"width {network.width}, depth {network.depth}, {network.units} units"
+        worst = self.problem.domain.show(certificate.worst_point)
+        lines = {
+            "target": self.problem.target,
+            "domain": str(self.problem.domain),
+            "activation": str(network.activation),
+            "method": self.method,
+            "network": f"{shape}, {network.dtype}",
+            "error": str(certificate)
+            if self.is_current
+            else "unknown: the certificate is for other weights",
+            "measured": f"{certificate.measured:.3g} at {worst}",
+        }
+        if self.report:
+            lines["training"] = f"{self.report.training} on {self.report.samples:,} samples"
+            lines["held out"] = str(self.report.held_out or "too few samples to hold any out")
+        lines["hardware"] = (
+            f"{network.multiply_adds:,} multiply-adds a point, largest weight "
+            f"{network.largest_weight:.3g}; weight noise of {_NOISE:g} adds "
+            f"{self.noise_growth:.2g} to the error"
+        )
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:<11}{printable(text)}" for name, text in self.summary().items())
+
+
+def network_of(given: Any) -> Network:
+    if not isinstance(given, Compiled | Network):
+        raise InputError(
+            f"Expected a Compiled or a Network, and got a {type(given).__name__}. "
+            "Make one with compile, load, from_torch or Network."
+        )
+    return given.network if isinstance(given, Compiled) else given
+
+
+def domain_for(network: Network, given: Any) -> Domain:
+    domain = Domain.of(given)
+    if len(domain.regions) != network.inputs:
+        raise InputError(
+            f"The domain has {len(domain.regions)} variables, and the network has "
+            f"{network.inputs} inputs: give one region for each input."
+        )
+    if not (network.activation.is_complex or all(domain.real)):
+        raise InputError("The network is real and the domain is complex: give intervals.")
+    return domain
+
+
+def delay(signal: Array, taps: int) -> Array:
+    """Row t holds each column at times t, t - 1, ..., with zeros before the start."""
+    padded = np.concatenate([np.zeros((taps - 1, signal.shape[1]), signal.dtype), signal])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, taps, axis=0)
+    return windows[..., ::-1].reshape(len(signal), -1)

@@ -1,0 +1,1 @@
+"""Arithmetic that bounds its own rounding, and searches built on it. Trusted."""
