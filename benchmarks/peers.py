@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 import torch
 
+import netwright as nw
 from tests import oracle
 
 torch.set_num_threads(1)
@@ -141,3 +142,22 @@ SHAPES = [(16,) * 4, (64, 64)]  # narrow, and wide
 def train_best(target, domain, activation, seconds):
     """The better of the shapes, each given the whole time: its error and its units."""
     return min((train(target, domain, activation, s, seconds), sum(s)) for s in SHAPES)
+
+
+def trained_network(target, domain, hidden, steps):
+    """A float32 ReLU network after some steps of Adam, as a user would have it."""
+    points = oracle.draw(domain, 20_000, seed=5)
+    x, y = (torch.tensor(a).float() for a in (points, oracle.target_values(target, domain, points)))
+    torch.manual_seed(0)
+    linear = [torch.nn.Linear(a, b) for a, b in itertools.pairwise([x.shape[1], *hidden, 1])]
+    model = torch.nn.Sequential(
+        *[part for layer in linear for part in (layer, torch.nn.ReLU())][:-1]
+    )
+    adam = torch.optim.Adam(model.parameters())
+    for step in range(steps):
+        adam.param_groups[0]["lr"] = 3e-3 * 0.02 ** (step / steps)
+        rows = torch.randint(len(x), (256,))
+        adam.zero_grad()
+        F.mse_loss(model(x[rows]), y[rows]).backward()
+        adam.step()
+    return nw.from_torch(model)

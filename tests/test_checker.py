@@ -1,4 +1,4 @@
-"""The checker alone, with no sampling to find an error first: on true, edited and forged witnesses."""
+"""The checker alone, with no sampling to find an error first, on edited and forged witnesses."""
 
 import itertools
 from dataclasses import replace
@@ -27,7 +27,7 @@ from netwright.prove.checker import WitnessChecker
 from netwright.prove.expansion import Expansion
 
 CIRCUITS = {
-    "relu": ("exp(x*y)*y+x", {"x": "0:1", "y": "1:2"}, "relu", None),
+    "relu": ("abs(x*y-0.7)*y+x", {"x": "0:1", "y": "1:2"}, "relu", None),
     "tanh": ("exp(x*y)*y", {"x": "-1:1", "y": "0:1"}, "tanh", None),
     "modrelu": ("z*exp(-abs(z)**2)", {"z": "disc(1)"}, "modrelu", 5),
     "split_tanh": ("z*z*w+conj(z)", {"z": "disc(1)", "w": "disc(1)"}, "split_tanh", None),
@@ -57,8 +57,12 @@ def count_sound(name, cases):
             bound = bound_of(result, network, witness)
         except OutOfReachError:
             continue
-        error = oracle.error(replace(result, network=network), target, domain, activation, 500)
-        assert error <= bound + 2 * result.certificate.rounding
+        points = oracle.draw(domain, 500)
+        misses = oracle.run(network.layers, activation, points) - oracle.target_values(
+            target, domain, points
+        )
+        worst = points[np.nanargmax(np.abs(misses))]
+        assert oracle.exact_error(network.layers, activation, target, domain, worst) <= bound
         proved += 1
     return proved
 
@@ -172,7 +176,7 @@ def stage_at(witness, step):
 def forgeries():
     """For each check: the circuit, how to forge its witness, and the refusal."""
 
-    def block(meaning, **changes):
+    def block(meaning, /, **changes):
         def forge(w):
             k = first_step(w, meaning)
             return with_block(

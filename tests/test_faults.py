@@ -90,8 +90,9 @@ def test_a_file_with_a_false_claim_opens_and_is_rejected(file):
 
 def test_a_stored_rounding_is_checked_too():
     result = nw.compile("x*y", SQUARE, tol=1e-3, dtype="float32")
-    claim = replace(result.certificate, rounding=1e-12, rounding_kind="proved")
-    with pytest.raises(nw.ToleranceError, match="unproved"):
+    assert result.certificate.rounding_kind == "proved"
+    claim = replace(result.certificate, rounding=result.certificate.rounding / 100)
+    with pytest.raises(nw.ToleranceError, match=r"unproved|false"):
         nw.verify(replace(result, certificate=claim), seconds=0.5)
 
 

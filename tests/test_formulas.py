@@ -17,10 +17,6 @@ ANYWHERE = "abs re im conj arg exp log sqrt sin cos tan arcsin arccos arctan sin
 REAL = "ln erf sigmoid softplus relu gelu silu floor sign"
 
 
-def problem_of(formula, domain):
-    return Problem(Formulas.of(formula, Domain.of(domain)), Accuracy())
-
-
 @pytest.mark.parametrize(
     ("text", "region"),
     [(f"{name}(x)", "0.1:0.9") for name in f"{ANYWHERE} {REAL}".split()]
@@ -32,7 +28,7 @@ def problem_of(formula, domain):
 )
 def test_a_formula_means_what_numpy_means(text, region):
     points = oracle.draw({"x": region}, 200)
-    values = Problem.of(text, {"x": region}, 1e-9).values(points)
+    values = Problem(Formulas.of(text, Domain.of({"x": region})), Accuracy(1e-9)).values(points)
     assert np.allclose(
         values, oracle.target_values(text, {"x": region}, points), rtol=1e-12, atol=1e-14
     )
@@ -105,7 +101,7 @@ PIECES = [
 def test_any_text_parses_or_gets_a_printable_input_error(text):
     for target, region in ((text, "0:1"), ("x", text), ("x", f"disc({text})")):
         try:
-            assert Problem.of(target, {"x": region, "z": "disc(1)"}, 1.0).formulas
+            assert Formulas.of(target, Domain.of({"x": region, "z": "disc(1)"})).formulas
         except nw.InputError as error:
             assert str(error).replace("\n", "").isprintable()
     with contextlib.suppress(nw.InputError):

@@ -107,8 +107,8 @@ def saved(folder, body, shape="N, 2"):
         f"""<ir_version: 8, opset_import: ["" : 18]>
         dense (float[{shape}] x) => (float[] y)
         <float[2, 2] a = {{1, 2, -3, 4}}, float[2] b = {{0.5, -1}}, float[2, 1] c = {{2, -1}},
-         float[1] slope = {{0.25}}, float top = {{6}}, float[2] far = {{1e6, 1e6}}, float[2] v = {{2, 3}},
-         int64 zero = {{0}}, int64[1] two = {{2}}>
+         float[1] slope = {{0.25}}, float top = {{6}}, float[2] far = {{1e6, 2e6}},
+         float[2] v = {{2, 3}}, int64 zero = {{0}}, int64[1] two = {{2}}>
         {{ p = MatMul(x, a) q = Add(p, b) {body} }}"""
     )
     onnx.save(model, folder / "m.onnx")

@@ -15,9 +15,18 @@ from netwright.rigorous.rounding import Arithmetic
 from netwright.rigorous.running import activation_error
 
 PRIMITIVE_RANGES = {
-    "exp(x)": 80, "log(abs(x))": 1e6, "log1p(abs(x))": 1e6, "sin(x)": 1e4, "cos(x)": 1e4, "erf(x)": 7,
-    "arctan(x)": 1e4, "arcsin(x)": 0.999, "sqrt(abs(x))": 1e6, "abs(x)**1.3": 1e3, "arg(z)": 1e3,
-}  # fmt: skip
+    "exp(x)": 80,
+    "log(abs(x))": 1e6,
+    "log1p(abs(x))": 1e6,
+    "sin(x)": 1e4,
+    "cos(x)": 1e4,
+    "erf(x)": 7,
+    "arctan(x)": 1e4,
+    "arcsin(x)": 0.999,
+    "sqrt(abs(x))": 1e6,
+    "abs(x)**1.3": 1e3,
+    "arg(z)": 1e3,
+}
 
 
 def on_numpy(network, points, _folder):

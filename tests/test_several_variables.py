@@ -94,8 +94,6 @@ def test_callables_of_a_few_dimensions():
     assert oracle.error(result, "exp(-a*b)+c*a", domain, "relu") <= 1e-3
     with pytest.raises(nw.InputError, match="as a formula"):
         nw.compile(lambda *x: sum(x), dict.fromkeys("abcdefgh", (0, 1)), tol=1e-3)
-    with pytest.raises(nw.InputError, match="units needs one real variable"):
-        nw.compile("x*y", BOX, units=10)
 
 
 def random_network(activation, sizes, seed=0):

@@ -63,6 +63,7 @@ def as_real_matrix(weight: Array) -> Array:
 
 @cache
 def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -42,9 +42,9 @@ class OutOfReachError(Exception):
     """Internal: a construction or a proof does not apply. The message says why."""
 
 
-def check_tolerance(tol: Any) -> float:
+def check_tolerance(tol: Any, name: str = "tol") -> float:
     if isinstance(tol, bool) or not isinstance(tol, Real) or not 0 < float(tol) < math.inf:
-        raise InputError(f"tol is {tol!r}: give a positive finite number, such as 1e-6.")
+        raise InputError(f"{name} is {tol!r}: give a positive finite number.")
     return float(tol)
 
 

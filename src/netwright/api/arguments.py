@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from netwright.api.callables import Sampler
 from netwright.approximate.sources import MAX_SAMPLED_DIMENSION
 from netwright.arrays import limits_of
-from netwright.errors import InputError, check_count
+from netwright.errors import InputError, check_count, check_tolerance
 from netwright.model.activation import Activation, as_activation
 from netwright.model.domain import Domain
 from netwright.model.limits import Limits
@@ -19,6 +19,7 @@ from netwright.model.target import Formulas, Function, Target
 
 DomainLike: TypeAlias = Domain | Mapping[str, Region | str | Sequence[float | str]]
 TargetLike: TypeAlias = str | Sequence[str] | Callable[..., object]
+_MOST_BITS = 24  # of a weight: float32 holds no more
 Width: TypeAlias = int | Literal["min"] | None
 
 
@@ -44,6 +45,8 @@ def read_limits(
     max_width: Width,
     max_depth: int | None = None,
     units: int | None = None,
+    max_weight: float | None = None,
+    weight_bits: int | None = None,
 ) -> Limits:
     try:
         bits = limits_of(dtype).dtype.name
@@ -54,6 +57,8 @@ def read_limits(
     narrowest = isinstance(max_width, str) and max_width == "min"
     if not (narrowest or max_width is None or isinstance(max_width, Integral)):
         raise InputError(f'max_width is {max_width!r}: give a whole number, or "min".')
+    if weight_bits is not None and check_count(weight_bits, "weight_bits", 2) > _MOST_BITS:
+        raise InputError(f"weight_bits is {weight_bits}: give 2 to {_MOST_BITS}, or leave it out.")
     return Limits(
         activation,
         "float32" if bits == "float32" else "float64",
@@ -61,6 +66,8 @@ def read_limits(
         math.inf if max_depth is None else check_count(max_depth, "max_depth", 2),
         narrowest,
         None if units is None else check_count(units, "units"),
+        math.inf if max_weight is None else check_tolerance(max_weight, "max_weight"),
+        None if weight_bits is None else check_count(weight_bits, "weight_bits", 2),
     )
 
 

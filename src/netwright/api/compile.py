@@ -1,6 +1,7 @@
 """`compile`: a network from a formula or a callable."""
 
 from functools import partial
+from numbers import Integral
 from typing import get_args
 
 from numpy.typing import DTypeLike
@@ -37,34 +38,35 @@ def compile(
     activation: str | Activation | None = None,
     max_width: Width = None,
     max_depth: int | None = None,
+    max_weight: float | None = None,
+    weight_bits: int | None = None,
     dtype: DTypeLike = "float64",
     method: Method = "auto",
     require_proof: bool | None = None,
     seconds: float | None = None,
 ) -> Compiled:
     """DOC"""
-    if (tol is None) == (units is None):
+    if tol is None and units is None and not (isinstance(max_width, Integral) and max_depth):
         raise InputError(
-            "Give exactly one of tol (the largest error allowed) and units (the network's size)."
+            "Give tol (the largest error allowed), or a size: units, or max_width with max_depth."
         )
     if not isinstance(method, str) or method not in get_args(Method):
         raise InputError(f"method is {method!r}: choose from {', '.join(get_args(Method))}.")
     accuracy = Accuracy(None if tol is None else check_tolerance(tol))
     problem = Problem(read_target(target, Domain.of(domain)), accuracy)
     chosen = read_activation(activation, problem.is_complex)
-    limits = read_limits(chosen, dtype, max_width, max_depth, units)
+    limits = read_limits(chosen, dtype, max_width, max_depth, units, max_weight, weight_bits)
     if require_proof is None:
         require_proof = isinstance(problem.goal, Formulas)
     request = Request(problem, limits, require_proof, read_seconds(seconds))
     if (limits.units or 0) > MAX_PIECES:
         raise InputError(f"units is {units:,}, and the limit is {MAX_PIECES:,}: ask for fewer.")
-    if (units or method in UNIVARIATE) and not (
-        has_polylines(request) and method in ("auto", *UNIVARIATE)
-    ):
+    if method in UNIVARIATE and not has_polylines(request):
         raise InputError(
-            f"{'units' if units else f'method={method!r}'} needs one real variable, an activation "
-            'like relu, and a piecewise-linear method. Give tol, with method="auto".'
+            f'method={method!r} needs one real variable and an activation like relu. Use "auto".'
         )
+    if limits.bits and method not in ("auto", "refine"):
+        raise InputError(f'method={method!r} cannot keep to weight_bits. Use "auto" or "refine".')
     if isinstance(problem.goal, Function):
         check_samplable(problem.goal, "Give the target as a formula, which may have many more.")
     return solve(request, partial(plan, method))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from netwright.api.arguments import DomainLike, read_seconds
 from netwright.arrays import reproducible
 from netwright.driver.check import check_target
-from netwright.driver.claims import check_stored_claim, check_tolerance_claim
+from netwright.driver.claims import check_stored_claim, check_tolerance_claim, find_bound
 from netwright.driver.request import Candidate
 from netwright.errors import InputError, check_tolerance
 from netwright.model.accuracy import Accuracy
@@ -45,9 +45,9 @@ def verify(
             own = compiled.problem
             target = own.goal.label if target is None and isinstance(own.goal, Formulas) else target
             domain, tol = own.domain if domain is None else domain, own.tol if tol is None else tol
-        if not target or domain is None or tol is None or callable(target):
+        if not target or domain is None or callable(target):
             raise InputError(
-                "To verify a network, give its target as a formula, a domain and a tol. "
+                "To verify a network, give its target as a formula, and a domain. "
                 "A callable cannot be proved."
             )
         problem = Problem(Formulas.of(target, domain_for(layers, domain)), Accuracy())
@@ -66,4 +66,5 @@ def verify(
         ):
             return check_stored_claim(replace(compiled, problem=problem), seconds)
         witness = compiled.witness if compiled else None
-        return check_tolerance_claim(Candidate(layers, "", witness), problem, seconds)
+        check = check_tolerance_claim if problem.tol else find_bound
+        return check(Candidate(layers, "", witness), problem, seconds)

@@ -1,5 +1,6 @@
 """What the approximations know of the neurons that will run them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ class Neuron:
     # With a corner: a square has at most this many folds, and other functions are polylines.
     # Few folds need few layers, and one needs a single register. 0 leaves the choice free.
     folds: int = 0
+    most_weight: float = math.inf  # that the user allows
 
     @property
     def is_complex(self) -> bool:

@@ -36,7 +36,7 @@ Regions = Annotated[
 ]
 Tol = Annotated[float | None, Option(help="The largest absolute error allowed.")]
 Units = Annotated[
-    int | None, Option(help="In place of --tol, for one real variable: the most units.")
+    int | None, Option(help="The most units. With no --tol, the best network of that size.")
 ]
 Function = Annotated[
     str | None, Option("--activation", help="A catalogue name, or a formula in z or x.")
@@ -107,9 +107,14 @@ def compile_formula(
     activation: Function = None,
     max_width: Width = None,
     max_depth: Depth = None,
+    max_weight: Annotated[float | None, Option(help="The largest weight or bias allowed.")] = None,
+    weight_bits: Annotated[
+        int | None,
+        Option(help="Each layer's weights as integers of this many bits, times a power of two."),
+    ] = None,
     dtype: Dtype = "float64",
     method: Annotated[
-        str, Option(help="auto, ridge, polynomial, circuit, piecewise or continuum.")
+        str, Option(help="auto, refine, ridge, polynomial, circuit, piecewise or continuum.")
     ] = "auto",
     require_proof: Annotated[
         bool, Option(help="Fail if the error is only sampled, or accept that.")
@@ -130,6 +135,8 @@ def compile_formula(
             activation=activation,
             max_width=_width(max_width),
             max_depth=max_depth,
+            max_weight=max_weight,
+            weight_bits=weight_bits,
             dtype=dtype,
             method=cast(Any, method),
             require_proof=require_proof,

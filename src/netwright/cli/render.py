@@ -49,6 +49,7 @@ def compiled_fields(result: Any) -> dict[str, Any]:
         "tol": problem.tol,
         "method": result.method,
         **network_fields(result.network),
+        "sturdy": result.sturdy,
         "noise_growth": result.noise_growth,
         "certificate": certificate_fields(result.certificate),
         **({"fit": asdict(result.report)} if result.report else {}),

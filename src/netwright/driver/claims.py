@@ -148,3 +148,15 @@ def check_stored_claim(compiled: Compiled, seconds: float) -> Certificate:
     trial.sample()
     _refute(trial, total, "The stored claim")
     raise _unproved(trial, claim.total, deadline, seconds)
+
+
+def find_bound(candidate: Candidate, problem: Problem, seconds: float) -> Certificate:
+    """The tightest bound that can be proved in the time."""
+    trial, deadline = Trial(candidate, problem), time.monotonic() + seconds
+    for make in _checkers(trial, deadline):
+        trial.prove(make, math.inf)
+        if trial.bound <= 1.1 * trial.worst.error:
+            break
+    if (certificate := trial.certificate(math.inf)).kind != "proved":
+        raise _unproved(trial, math.inf, deadline, seconds)
+    return certificate

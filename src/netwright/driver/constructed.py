@@ -1,30 +1,34 @@
 """The routes that construct a program, choose a carry for it, and lower it."""
 
 import math
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from netwright.approximate.neuron import Neuron
-from netwright.approximate.sources import Source
-from netwright.arrays import norm
+from netwright.approximate.sources import SOURCES, Source
+from netwright.arrays import NONZERO, Array, norm
 from netwright.driver.loop import Attempts, Outcome, Route
 from netwright.driver.policy import POLICY, Aims
 from netwright.driver.request import Candidate
 from netwright.driver.trial import Trial
-from netwright.errors import OutOfReachError
+from netwright.errors import OutOfReachError, require
 from netwright.lower import carry as carries
 from netwright.lower.carry import Carry
 from netwright.lower.lower import TooDeepError, lower
 from netwright.lower.schedule import TooNarrowError
+from netwright.model.accuracy import Accuracy
 from netwright.model.limits import Limits
 from netwright.model.network import Network
 from netwright.model.problem import Problem
 from netwright.model.program import Program, Witness
 from netwright.model.target import Formulas
-from netwright.prove.checker import is_provable
 
 _FITTED = ("ridge", "doubling")  # they fit one long sum to the whole target
+_MILD_WEIGHT = 64.0  # of a mild carry: the largest power of two that is still sturdy
+_MILD_NOISE = 3e-4  # of the relative tolerance: the weight noise that mild blocks are fitted for
 
 
 def _is_inexact(limits: Limits, carry: Carry | None) -> bool:
@@ -61,11 +65,16 @@ def widths(problem: Problem, limits: Limits) -> list[float]:
 
 @dataclass
 class Construction:
-    """The constructed routes of one request."""
+    """The constructed routes for a problem. That may stand in for the user's own: then `outward`
+    turns each candidate into one for the user's, and `inward` maps the user's points."""
 
     problem: Problem
+    outward: Callable[[Candidate], Candidate] = lambda candidate: candidate
+    inward: Callable[[Array], Array] = np.asarray
+    mild: bool = False  # whether blocks and carries must keep their weights small
     conjugates: bool = True  # whether a carry may conjugate the units' values
     long_fits: int = 0
+    cramped: bool = False  # whether some program needed more width than it had
 
     @property
     def tol(self) -> float:
@@ -76,8 +85,11 @@ class Construction:
         return self.tol / (self.problem.size + self.tol)
 
     def routes(self, limits: Limits, sources: Mapping[str, Source]) -> Iterator[Route]:
-        for width in widths(self.problem, limits):
-            for name, source in sources.items():
+        ladder = widths(self.problem, limits)
+        # A width that the user did not ask for is never the reason for a refusal.
+        spare = [math.inf] if limits.width == math.inf > ladder[0] and not limits.narrowest else []
+        for width in ladder + spare:
+            for name, source in sources.items() if width in ladder or self.cramped else ():
                 yield Route(
                     name, partial(self._attempts, name, source, replace(limits, width=width))
                 )
@@ -87,9 +99,13 @@ class Construction:
     ) -> tuple[Network, Witness, bool]:
         """The source's first program that fits within the limits, and whether its fit gave up."""
         neuron, obstacle = _neuron(limits, carry, aims.caution), OutOfReachError()
+        if self.mild:
+            neuron = replace(neuron, eps=_MILD_NOISE * self.relative * aims.caution, drift=0.0)
         for draft in source(neuron, self.problem, aims.share * self.tol, aims.trouble):
-            chosen = None
-            if carry:  # a retry takes the most exact carry, however large its weights
+            chosen = carry
+            if (
+                carry and not self.mild
+            ):  # a retry takes the most exact carry, however large its weights
                 chosen = _mildest(
                     limits, carry, draft.program, 0 if aims.trouble else self.relative
                 )
@@ -97,18 +113,18 @@ class Construction:
             try:
                 return *lower(draft.program, chosen, limits, 0.01 * self.relative), draft.gave_up
             except TooNarrowError as error:
-                obstacle = error
+                obstacle, self.cramped = error, True
             except TooDeepError as error:
                 obstacle = error
                 if not limits.activation.ramp:  # only corners offer shallower programs
                     break
         raise obstacle
 
-    def _causes(self, trial: Trial, program: Program) -> tuple[float, float]:
+    def _causes(self, trial: Trial, network: Network, program: Program) -> tuple[float, float]:
         """At the worst points, over tol: the program's own error, and what the network adds."""
-        worst = trial.worst.points[:32]
-        ideal = program.run(trial.network.activation, worst)[:, program.outputs]
-        own, added = (norm(ideal - f(worst)).max() for f in (self.problem.values, trial.network))
+        worst = self.inward(trial.worst.points[:32])
+        ideal = program.run(network.activation, worst)[:, program.outputs]
+        own, added = (norm(ideal - f(worst)).max() for f in (self.problem.values, network))
         return own / self.tol, (added + trial.measured_rounding) / self.tol
 
     def _with_carry(
@@ -119,13 +135,11 @@ class Construction:
         previous = {True: math.inf, False: math.inf}  # the last miss, by whether it met tol
         for _ in range(POLICY.attempts):
             network, witness, gave_up = self._build(source, limits, carry, aims)
-            outcome = yield Candidate(network, name, witness, hints=aims.trouble)
+            outcome = yield self.outward(Candidate(network, name, witness, hints=aims.trouble))
             trial = outcome.trial
-            if outcome.accepted and (
-                trial.is_proved(self.tol) or not is_provable(self.problem.goal)
-            ):
+            if outcome.settled:
                 return False
-            own, added = self._causes(trial, witness.program)
+            own, added = self._causes(trial, network, witness.program)
             unfitted = own > max(0.1 * self.problem.size / self.tol, 10)
             long = name in _FITTED and network.units > POLICY.long_fit
             self.long_fits += long
@@ -141,7 +155,10 @@ class Construction:
                 aims = aims.after_weak_proof(miss, own, rounding, inexact)
             else:
                 aims = aims.after_miss(miss, own, added, inexact)
-            previous[met], aims = miss, replace(aims, trouble=(*aims.trouble, trial.worst.points))
+            previous[met], aims = (
+                miss,
+                replace(aims, trouble=(*aims.trouble, self.inward(trial.worst.points))),
+            )
         if outcome.accepted or carry is None:
             return False
         return added > 0.1 * own or (inexact and not unfitted)
@@ -150,6 +167,8 @@ class Construction:
         offered = carries.offered(
             limits.activation, limits.dtype, self.relative / 30, self.conjugates
         )
+        if self.mild:
+            offered = carries.mild(limits.activation, limits.dtype, _MILD_WEIGHT)
         if limits.depth > 2:
             return [*offered] or [None]
         # In one hidden layer, only a circuit's linear terms may need carrying.
@@ -172,3 +191,21 @@ class Construction:
                 cramped = carry.neurons if carry and carry.layers == 1 else cramped
         if obstacle:
             raise obstacle
+
+    def sized(self, limits: Limits, name: str) -> Attempts:
+        """The most exact construction within `limits.units`, by bisection on the tolerance."""
+        carry, best, obstacle = self._carries(name, limits)[0], None, OutOfReachError()
+        low, high = math.log(1e3 * limits.eps), 0.0
+        for _ in range(8):
+            middle = (low + high) / 2
+            tighter = Accuracy(math.exp(middle) * self.problem.size + NONZERO)
+            inner = replace(self, problem=Problem(self.problem.goal, tighter))
+            try:
+                network, witness, _ = inner._build(SOURCES[name], limits, carry, Aims())
+                require(not limits.excess(network), limits.excess(network))
+                best, high = Candidate(network, name, witness), middle
+            except OutOfReachError as error:
+                obstacle, low = error, middle
+        if not best:
+            raise obstacle
+        yield self.outward(best)

@@ -11,8 +11,10 @@ from netwright.driver.check import check_resolution, check_target
 from netwright.driver.refusal import refusal
 from netwright.driver.request import Candidate, Request
 from netwright.driver.trial import Trial
-from netwright.errors import OutOfReachError
+from netwright.errors import OutOfReachError, require
+from netwright.prove.checker import is_provable
 from netwright.result.compiled import Compiled
+from netwright.result.sturdiness import scaled_weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,12 @@ class Outcome:
     @property
     def result(self) -> Compiled:
         return self.trial.result
+
+    @property
+    def settled(self) -> bool:
+        """Accepted, and with a proof if the target allows one."""
+        proved = self.result.certificate.kind == "proved"
+        return self.accepted and (proved or not is_provable(self.trial.problem.goal))
 
 
 # A route yields candidates, and each `yield` returns that candidate's outcome. It ends when it
@@ -50,6 +58,10 @@ class Log:
     def accepted(self) -> bool:
         return self.best is not None and self.best.accepted
 
+    @property
+    def sturdy(self) -> bool:
+        return self.best is not None and self.best.accepted and self.best.result.sturdy
+
     def until_accepted(self, routes: Iterable[Route]) -> Iterator[Route]:
         for route in routes:
             yield route
@@ -63,6 +75,8 @@ Plan = Callable[[Request, Log], Iterable[Route]]
 
 def judge(candidate: Candidate, request: Request) -> Outcome:
     """Measure, prove, and decide. This is the only place that accepts a network."""
+    excess = request.limits.excess(candidate.network)
+    require(not excess, excess)
     trial = Trial(candidate, request.problem)
     trial.certify(request.require_proof)
     certificate = trial.result.certificate
@@ -71,10 +85,19 @@ def judge(candidate: Candidate, request: Request) -> Outcome:
 
 
 def _rank(outcome: Outcome) -> tuple[float, ...]:
-    """The less, the better."""
-    certificate = outcome.result.certificate
-    error = max(certificate.total, outcome.result.problem.tol or 0)
-    return not outcome.accepted, error, certificate.kind != "proved"
+    """The less, the better. Of the networks that meet a tolerance, the sturdy ones come first, by
+    their number of weights. The fragile ones follow, by their largest weight."""
+    result, tol = outcome.result, outcome.result.problem.tol
+    if not (outcome.accepted and tol):
+        return not outcome.accepted, max(result.certificate.total, tol or 0), not outcome.settled
+    if result.sturdy:
+        return False, not outcome.settled, False, result.network.weights
+    return (
+        False,
+        not outcome.settled,
+        True,
+        scaled_weight(result.network, result.problem.domain, result.scale),
+    )
 
 
 def _outcomes(route: Route, request: Request) -> Iterator[Outcome]:
@@ -92,7 +115,7 @@ def search(request: Request, routes: Iterable[Route], log: Log) -> None:
     for route in routes:
         try:
             for outcome in _outcomes(route, request):
-                log.best = min(filter(None, (log.best, outcome)), key=_rank)
+                log.best = min(log.best, outcome, key=_rank) if log.best else outcome
         except OutOfReachError as error:
             log.obstacles[route.name] = str(error)
 

@@ -1,44 +1,151 @@
 """Which routes a request for a formula, a callable or a network is tried along."""
 
 import itertools
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from netwright.activation.analysis import analyze
+from netwright.activation.analysis import Analysis, analyze
 from netwright.approximate.sources import SOURCES, ranked, registers
-from netwright.driver.constructed import Construction
+from netwright.driver.check import check_target
+from netwright.driver.constructed import Construction, widths
 from netwright.driver.loop import Log, Route
-from netwright.driver.request import Method, Request
+from netwright.driver.refined import MOST_DIMENSIONS, is_within_reach, refine_to_size, refine_within
+from netwright.driver.request import Candidate, Method, Request
 from netwright.driver.univariate import continuum_attempts, piecewise_attempts
+from netwright.errors import NetwrightError
+from netwright.lower.embed import embed
+from netwright.model.activation import as_activation
+from netwright.model.problem import Problem
+from netwright.model.target import Formulas
+from netwright.prove.twin import twin_goal
+from netwright.refine.terrain import is_piecewise_linear
 
 UNIVARIATE = ("piecewise", "continuum", "continuum-one-sided")
+_LEAST_MILD = 1e-4  # relative error: a mild carry of a smooth activation errs by about this much
 
 
 def has_polylines(request: Request) -> bool:
     return request.problem.domain.dimension == 1 and bool(request.limits.activation.ramp)
 
 
+def _analysis(request: Request) -> Analysis:
+    problem = request.problem
+    return analyze(request.limits.activation, len(problem.domain.regions), problem.outputs)
+
+
 def _constructed(request: Request, method: Method) -> Iterator[Route]:
     problem, limits = request.problem, request.limits
-    names: list[str] = [method]
-    analysis = analyze(limits.activation, len(problem.domain.regions), problem.outputs)
-    if method == "auto":
-        names = ranked(problem, limits.activation)
+    names = ranked(problem, limits.activation) if method == "auto" else [str(method)]
     routes = Construction(problem).routes
-    if analysis.verdict != "not universal":
+    if _analysis(request).verdict != "not universal":
         return routes(limits, {name: SOURCES[name] for name in names})
     # Doubling needs |u|^2, and more width cannot help.
     sources = {name: SOURCES[name] for name in names if name != "doubling" or name == method}
     return itertools.islice(routes(limits, sources), len(sources))
 
 
+def _embedded(request: Request) -> Iterator[Route]:
+    """For CReLU: a real ReLU circuit for the real and imaginary parts."""
+    problem, limits, goal = request.problem, request.limits, request.problem.goal
+    if not (
+        limits.activation.is_complex
+        and limits.activation.ramp_of_parts
+        and isinstance(goal, Formulas)
+    ):
+        return
+
+    def outward(real: Candidate) -> Candidate:
+        assert real.witness
+        network = embed(real.network, goal.domain, limits.activation)
+        return Candidate(network, real.method, replace(real.witness, twin=True))
+
+    twin = Problem(twin_goal(goal), problem.accuracy)
+    try:
+        check_target(twin)
+    except NetwrightError:  # the box holds a pole that the domain leaves out
+        return
+    construction = Construction(twin, outward, goal.domain.coordinates)
+    for width in dict.fromkeys([*widths(problem, limits), limits.width]):
+        real = replace(limits, activation=as_activation("relu"), width=width, narrowest=False)
+        yield from construction.routes(real, {"circuit": SOURCES["circuit"]})
+
+
+def _constructions(request: Request, method: Method, log: Log) -> Iterator[Route]:
+    embedded = _embedded(request) if method in ("auto", "circuit") else iter(())
+    return log.until_accepted(itertools.chain(embedded, _constructed(request, method)))
+
+
+def _refined(request: Request, log: Log) -> Iterator[Route]:
+    """Once a sturdy network is known, only smaller ones are tried."""
+    problem, limits, most = request.problem, request.limits, math.inf
+    if log.best and log.sturdy:
+        most, units = log.best.result.network.weights, log.best.result.network.units
+        limits = replace(limits, units=max(units - 1, 1))
+    for width in widths(problem, limits)[: 3 if limits.narrowest else 1]:
+        narrowed = replace(request, limits=replace(limits, width=width))
+        yield Route("refine", partial(refine_within, narrowed, most))
+        if log.accepted:
+            return
+
+
+def _automatic(request: Request, log: Log) -> Iterator[Route]:
+    """Sturdy networks first. The constructions serve where those are out of reach."""
+    problem, limits = request.problem, request.limits
+    if limits.bits:  # no construction has such weights
+        yield from _refined(request, log)
+        return
+    promising = is_within_reach(problem, limits) and _analysis(request).verdict != "not universal"
+    limited = limits.units or limits.weight < math.inf
+    if limits.narrowest or is_piecewise_linear(limits.activation):
+        # Folds are quick and often sturdy, and the constructions find the least width.
+        yield from _constructions(request, "auto", log)
+        if log.best and log.accepted and limits.narrowest:
+            width = log.best.result.network.width
+            request = replace(request, limits=replace(limits, width=width, narrowest=False))
+        if promising or (limited and not log.accepted):
+            yield from _refined(request, log)
+        return
+    if promising or limited:
+        yield from _refined(request, log)
+    loose = problem.accuracy.limit >= _LEAST_MILD * problem.size
+    if loose and not log.sturdy and isinstance(problem.goal, Formulas):
+        mild = Construction(problem, mild=True).routes(limits, {"circuit": SOURCES["circuit"]})
+        yield next(mild)
+    if not log.accepted:
+        yield from _constructions(request, "auto", log)
+
+
+def _sized(request: Request, method: Method) -> Iterator[Route]:
+    """With a size in place of a tolerance, each route offers its best."""
+    problem, limits = request.problem, request.limits
+    if method in ("auto", "refine") and problem.domain.dimension <= MOST_DIMENSIONS:
+        yield Route("refine", partial(refine_to_size, request))
+    if method in SOURCES:
+        yield Route(method, partial(Construction(problem).sized, limits, method))
+    # A smooth activation's circuits are fragile, so they serve only where refining cannot.
+    suited = limits.activation.ramp or problem.domain.dimension > MOST_DIMENSIONS
+    if method == "auto" and suited and not limits.bits:
+        name = "circuit" if isinstance(problem.goal, Formulas) else "polynomial"
+        yield Route(name, partial(Construction(problem).sized, limits, name))
+
+
 def plan(method: Method, request: Request, log: Log) -> Iterator[Route]:
     if method.startswith("continuum"):
         yield Route(method, partial(continuum_attempts, request, method == "continuum"))
-    elif method in ("auto", "piecewise") and has_polylines(request):
+    elif method in ("auto", "piecewise") and has_polylines(request) and not request.limits.bits:
         yield Route("piecewise", partial(piecewise_attempts, request))
-    if method not in UNIVARIATE and request.problem.tol and not log.accepted:
-        yield from log.until_accepted(_constructed(request, method))
+    if method in UNIVARIATE or log.accepted:
+        return
+    if not request.problem.tol:
+        yield from _sized(request, method)
+    elif method == "auto":
+        yield from _automatic(request, log)
+    elif method == "refine":
+        yield from _refined(request, log)
+    else:
+        yield from _constructions(request, method, log)
 
 
 def plan_narrowing(request: Request, log: Log) -> Iterator[Route]:

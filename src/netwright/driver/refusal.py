@@ -39,7 +39,11 @@ def _steps(request: Request, best: Compiled | None, analysis: Analysis) -> list[
     if limits.depth < math.inf:
         steps.append("raise max_depth")
     if limits.units:
-        steps.append("change units")
+        steps.append("raise units")
+    if limits.weight < math.inf:
+        steps.append("raise max_weight")
+    if limits.bits:
+        steps.append("raise weight_bits")
     if limits.dtype == "float32":
         steps.append("use float64")
     if isinstance(problem.goal, Function) and problem.domain.dimension > 1:

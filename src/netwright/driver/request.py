@@ -13,6 +13,7 @@ from netwright.result.report import FitReport
 
 Method = Literal[
     "auto",
+    "refine",
     "circuit",
     "polynomial",
     "ridge",

@@ -30,7 +30,10 @@ from netwright.model.target import Formulas, Function
 def lower_polyline(
     line: Polyline, problem: Problem, limits: Limits, pivot: int | None = None
 ) -> tuple[Network, Witness]:
-    neuron, builder = Neuron(limits.activation, limits.eps, 0.0, False), Builder(problem.domain)
+    neuron, builder = (
+        Neuron(limits.activation, limits.eps, 0.0, False, most_weight=limits.weight),
+        Builder(problem.domain),
+    )
     results = builder.step(
         ramp_block(neuron, line, neuron.reach(problem.domain.regions[0], 0.0), pivot), Form.of(0)
     )
@@ -115,12 +118,24 @@ class _Curve:
         )
 
 
+def _most_pieces(request: Request) -> int | None:
+    """If a size is asked for, and no tolerance. A layer that carries gives up two of its units."""
+    limits, carried = request.limits, 1 + request.problem.outputs
+    if request.problem.tol:
+        return None
+    units = limits.units or math.inf
+    if min(units, limits.width * (limits.depth - 1)) <= limits.width:
+        return int(min(units, limits.width))
+    layers = min(limits.depth - 1, units // limits.width)
+    return int(min(max(layers * (limits.width - carried), limits.width), piecewise.MAX_PIECES))
+
+
 def piecewise_attempts(request: Request) -> Attempts:
     """The fewest pieces for the tolerance, or the least error for the units.
 
     The checker steers: where it finds a feature that sampling missed, the fit is repeated.
     """
-    problem, units = request.problem, request.limits.units
+    problem, units = request.problem, _most_pieces(request)
     curve, tol = _Curve(problem), problem.accuracy.limit
     aim = tol - min(0.01 * tol, 2000 * request.limits.eps * problem.size)  # room for rounding
     for _ in range(_ATTEMPTS):

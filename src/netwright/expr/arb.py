@@ -1,7 +1,8 @@
 """Arb arithmetic, by Arb. Every transcendental value in a proof comes from here."""
 
+import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import lru_cache, partial
@@ -80,3 +81,19 @@ def bounds_at(op: str, x: Array, exponent: Fraction = Fraction(1)) -> tuple[Arra
     lower = np.where(overflow, np.minimum(middle, 1e300), middle - radius)
     upper = np.where(overflow, np.maximum(middle, -1e300), middle + radius)
     return lower[inverse].reshape(x.shape), upper[inverse].reshape(x.shape)
+
+
+@lru_cache(maxsize=20_000)
+def _several(function: Callable[[Any, int], list[Any]], count: int, x: float) -> list[complex]:
+    with precision(100 + count * max(3 - math.frexp(x)[1], 3)):  # a recurrence divides by x
+        return [complex(float(ball), float(ball.rad())) for ball in function(arb(x), count)]
+
+
+def several_bounds_at(
+    function: Callable[[Any, int], list[Any]], count: int, x: Array
+) -> tuple[Array, Array]:
+    """As `bounds_at`, with a row for each of the `count` balls that `function` gives."""
+    distinct, inverse = np.unique(x, return_inverse=True)
+    balls = np.array([_several(function, count, value) for value in distinct.tolist()]).T
+    radius = 2 * balls.imag + 2 * EPS * np.abs(balls.real) + TINY
+    return (balls.real - radius)[:, inverse], (balls.real + radius)[:, inverse]

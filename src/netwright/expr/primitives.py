@@ -205,6 +205,14 @@ PRIMITIVES = {
         macro="relu(x)+log1p(exp(-abs(x)))",
         inaccuracy=Inaccuracy(relative=4),
     ),
+    # tanh(sqrt(x)) / sqrt(x) for x >= 0. Only `rewrite.analytic_form` makes it, for enclosures.
+    "tanh_gain": Primitive(
+        lambda x: np.where(x > 0, np.tanh(np.sqrt(x)) / np.sqrt(x), 1.0),
+        lambda x: x.sqrt().tanh() / x.sqrt(),
+        ("(1-tanh(sqrt(x))^2-tanh(sqrt(x))/sqrt(x))/(2*x)",),
+        series.tanh_gain,
+        values=(0, 1),
+    ),
     "abs": Primitive(
         np.abs,
         abs,

@@ -7,6 +7,7 @@ from typing import Any
 
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
+from netwright.expr.algebra import HALF
 from netwright.expr.graph import Expr, fold, ordered
 from netwright.expr.interpret import Backend, interpret
 from netwright.expr.library import modulus
@@ -158,3 +159,24 @@ def apply_graph(graph: tuple[Expr, ...], backend: Backend, inputs: Sequence[Any]
     roots, is_gain = _spelled_form(graph, tuple(filter(backend.spells, PRIMITIVES)))
     values = interpret(roots, backend, inputs)
     return [x * values[0] for x in inputs] if is_gain else values
+
+
+@lru_cache(maxsize=256)
+def analytic_form(graph: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """As `bounded_form`. Also tanh(|z|) x / |z| becomes x times a function of |z|^2, in which
+    form it is as smooth at 0 as it truly is."""
+    x, y = al.variable(0), al.variable(1)
+    square = al.add(al.power(x, 2), al.power(y, 2))
+    saturated = al.call("tanh", al.power(square, HALF))
+
+    def rule(e: Expr, args: list[Expr]) -> Expr:
+        e = al.rebuild(e, args)
+        powers = dict(al.factors(e))
+        for part, op in ((x, "cosarg"), (y, "sinarg")):
+            direction = al.call(op, y, x)
+            if powers.get(saturated, 0) >= 1 and powers.get(direction, 0) >= 1:
+                gain = al.call("tanh_gain", square)
+                return al.product([(e, 1), (saturated, -1), (direction, -1), (part, 1), (gain, 1)])
+        return e
+
+    return tuple(fold(bounded_form(graph), rule))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     from netwright.rigorous.interval import IntervalArray
@@ -100,3 +100,25 @@ def asin(x: IntervalArray, count: int) -> Series:
         return (x * d * (2 * k + 1) + e * k) * inverse * Fraction(1, k + 1)
 
     return integral(x.increasing("asin"), recurrence(inverse.power(Fraction(1, 2)), count, step))
+
+
+def tanh_gain(s: IntervalArray, count: int) -> Series:
+    """tanh(sqrt(s)) / sqrt(s) is sum(2 / (s + a_k)) with a_k = ((k + 1/2) pi)^2. So for s >= 0 the
+    size of each coefficient falls as s grows, and their signs alternate."""
+    sizes = s.clip(0, math.inf).falling(_tanh_gain_sizes, count)
+    return [-size if k % 2 else size for k, size in enumerate(sizes)]
+
+
+def _tanh_gain_sizes(s: Any, count: int) -> list[Any]:
+    """At a ball. With g the gain, (2 s + 2 t) g' = 1 - g - (s + t) g^2 in the step t."""
+    if s == 0:
+        g = [s + 1]
+        for k in range(1, count):
+            g.append(-sum(g[i] * g[k - 1 - i] for i in range(k)) / (2 * k + 1))
+        return list(map(abs, g))
+    g, previous = [s.sqrt().tanh() / s.sqrt()], 0
+    for k in range(count - 1):
+        square = sum(g[i] * g[k - i] for i in range(k + 1))
+        g.append(((k == 0) - (2 * k + 1) * g[k] - s * square - previous) / (2 * (k + 1) * s))
+        previous = square
+    return list(map(abs, g))

@@ -185,7 +185,8 @@ class _Follower:
 
     def _run(self, node: Any, args: list[Any]) -> Array:
         feeds = {name: a for name, a in zip(node.input, args, strict=True) if name}
-        return np.asarray(ReferenceEvaluator(node, opsets=self.opsets).run(None, feeds)[0])
+        results: Any = ReferenceEvaluator(node, opsets=self.opsets).run(None, feeds)
+        return np.asarray(results[0])
 
     def _cast(self, node: Any, options: dict[str, Any]) -> np.dtype[Any]:
         if node.op_type == "Cast":

@@ -72,6 +72,7 @@ def _pack_witness(witness: Witness) -> dict[str, Any]:
         "stages": [[len(s.local), s.operands, s.start, s.stop, s.results] for s in program.stages],
         "outputs": program.outputs,
         "roles": witness.roles.T.tolist(),
+        "twin": witness.twin,
         "base": _pack(np.array(witness.base, complex)),
     }
 
@@ -97,7 +98,9 @@ def _unpack_witness(packed: dict[str, Any], domain: Domain) -> Witness:
     )
     base, a, b = _unpack(packed["base"]).tolist()
     roles = np.array(packed["roles"], int).reshape(2, -1).T
-    return Witness(Program(domain, steps, stages, tuple(packed["outputs"])), roles, (base, a, b))
+    twin = bool(packed.get("twin"))
+    program = Program(domain.as_box() if twin else domain, steps, stages, tuple(packed["outputs"]))
+    return Witness(program, roles, (base, a, b), twin)
 
 
 def to_record(compiled: Compiled) -> str:

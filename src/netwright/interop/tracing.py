@@ -7,6 +7,7 @@ Operations that only rearrange entries are run on that array by the framework it
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -18,6 +19,7 @@ from netwright.arrays import Array
 from netwright.errors import InputError, printable
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import constant
+from netwright.expr.parse import parse
 from netwright.model.activation import Activation, as_activation
 from netwright.model.catalogue import CATALOGUE
 from netwright.model.network import check_size
@@ -71,6 +73,7 @@ class Signal:
     places: Array
     variable: str  # of the formula: z in a complex network, and x in a real one
     formula: str
+    points: int  # in the example batch
 
     @staticmethod
     def of_inputs(points: int, shape: Sequence[int], variable: str = "x") -> Signal:
@@ -78,14 +81,24 @@ class Signal:
         check_size(0, count, count * points)
         places = np.add.outer(np.arange(points) * _POINT, np.arange(count)).reshape(shape)
         return Signal(
-            _Sums(None, None, np.zeros(count), np.zeros(count)), places, variable, variable
+            _Sums(None, None, np.zeros(count), np.zeros(count)), places, variable, variable, points
         )
 
     def _settled(self) -> _Sums:
         """The same values as plain sums: the formula is folded in, or becomes an activation."""
         if self.formula == self.variable:
             return self.sums
-        activation, count = as_activation(f"({self.formula})"), len(self.sums.bias)
+        count, shifts = (
+            len(self.sums.bias),
+            re.findall(rf"\({self.variable}\+\([^()]*\)\)", self.formula),
+        )
+        rest = self.formula.replace(shifts[0], "") if shifts else self.variable
+        if not re.search(rf"\b{self.variable}\b", rest):  # a bias that is the same for each unit
+            sums = self.sums.scaled(np.arange(count), 1, constant(parse(shifts[0][3:-1], {}).expr))
+            return replace(
+                self, sums=sums, formula=self.formula.replace(shifts[0], self.variable)
+            )._settled()
+        activation = as_activation(f"({self.formula})")
         symbol = al.variable(0, self.variable == "x")
         offset, items = al.terms(activation.expr)
         gain = al.divide(al.linear(pair for pair in items if pair[1].variables), symbol)
@@ -95,7 +108,7 @@ class Signal:
         return self.sums.scaled(np.arange(count), constant(gain), constant(shift))
 
     def _fresh(self, sums: _Sums, places: Array) -> Signal:
-        return Signal(sums, places, self.variable, self.variable)
+        return replace(self, sums=sums, places=places, formula=self.variable)
 
     def scaled(self, gain: Any, shift: Any) -> Signal:
         """gain * self + shift, with NumPy's broadcasting. Each point must get the same."""
@@ -153,9 +166,8 @@ def elementwise(template: str, args: Sequence[Any]) -> Signal:
 def arithmetic(symbol: str, a: Any, b: Any) -> Signal:
     """a + b, a - b, a * b or a / b. A constant that differs from unit to unit joins the layer."""
     x, c = (a, b) if isinstance(a, Signal) else (b, a)
-    is_bias = symbol == "+" and x.formula == x.variable and len(x.sums.bias) == 1
-    if isinstance(c, Signal) or (len(np.unique(c)) == 1 and not is_bias):
-        return elementwise(f"({{0}}{symbol}{{1}})", [a, b])
+    if isinstance(c, Signal) or np.size(c) == 1:
+        return elementwise(f"({{0}}{symbol}{{1}})", [x, c] if symbol == "+" else [a, b])
     if symbol == "/" and x is b:
         raise UnsupportedError("it differs from unit to unit")
     if symbol in "*/":
@@ -171,6 +183,9 @@ def _catalogued(activation: Activation) -> Activation:
 
 def layers_of(output: Signal, single: bool) -> tuple[list[tuple[Array, Array]], list[Activation]]:
     """The layers, in float32 if `single`, and the activation after each but the last."""
+    first_entries = np.unique(output.places // _POINT, return_index=True)[1]
+    if len(first_entries) != output.points or np.any(np.diff(first_entries) < 0):
+        raise UnsupportedError("it drops or reorders the points of a batch")
     chain, activations = [output.scaled(1, 0).sums], []
     while chain[-1].before:
         activations.append(chain[-1].before[1])

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from netwright.activation.points import base_points, bends, corners, precise_slopes, round_points
-from netwright.arrays import Array, quiet
+from netwright.arrays import Array, finite, quiet
 from netwright.expr.evaluate import cancellation
 from netwright.model.activation import Activation
 
@@ -138,15 +138,22 @@ def _errors(activation: Activation, dtype: str) -> dict[str, Array]:
     return errors
 
 
+def _weights(activation: Activation, kind: str) -> Array:
+    """The largest weight of this kind of carry, at every base point and step."""
+    z0, a, b = _bases(activation)
+    with quiet():
+        slope = np.abs(b if kind == "conjugate" else a)[:, None]
+        return finite(
+            np.maximum(np.maximum(np.abs(z0)[:, None], _STEPS), 1 / (slope * _STEPS)), 1e300
+        )
+
+
 def choose(activation: Activation, dtype: str, kind: str, accuracy: float) -> Carry:
     """The carry of this kind with the mildest weights within `accuracy`, or else the best."""
     error, (z0, a, b) = _errors(activation, dtype)[kind], _bases(activation)
-    with quiet():
-        slope = np.abs(b if kind == "conjugate" else a)[:, None]
-        size = np.maximum(np.maximum(np.abs(z0)[:, None], _STEPS), 1 / (slope * _STEPS))
     good = error <= max(accuracy, 1.3 * error.min())
     row, column = np.unravel_index(
-        np.where(good, np.nan_to_num(size, nan=1e300), np.inf).argmin(), error.shape
+        np.where(good, _weights(activation, kind), np.inf).argmin(), error.shape
     )
     value = activation(z0[row : row + 1])[0].item()
     return Carry(
@@ -181,3 +188,10 @@ def offered(activation: Activation, dtype: str, needed: float, conjugates: bool)
     return sorted(
         carries, key=lambda c: (max(c.error, needed), not c.first_order, c.layers, c.neurons)
     )
+
+
+def mild(activation: Activation, dtype: str, most: float) -> list[Carry]:
+    """The most exact carry of one neuron whose weights are at most `most`, if there is one."""
+    errors = _errors(activation, dtype)["one neuron"][_weights(activation, "one neuron") <= most]
+    accuracy = float(errors.min(initial=np.inf))
+    return [choose(activation, dtype, "one neuron", accuracy)] if accuracy < 1e-2 else []

@@ -73,6 +73,12 @@ class Activation:
         """The nodes that choose a branch by the sign of their first argument."""
         return [e for e in ordered(self.graph) if e.op in SWITCHES and e.variables]
 
+    @cached_property
+    def ramp_of_parts(self) -> tuple[float, float] | None:
+        """As `ramp`, for the function of each real part. CReLU is ReLU on both parts."""
+        split_relu = tuple(al.call("relu", al.variable(k)) for k in (0, 1))
+        return (0.0, 1.0) if self.graph == split_relu else self.ramp
+
     def _columns(self, z: Array) -> list[Array]:
         return [z.real, z.imag] if self.is_complex else [z]
 

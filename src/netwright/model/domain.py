@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from netwright.arrays import EPS, Array, limits_of, show_number
+from netwright.arrays import EPS, NONZERO, Array, limits_of, show_number
 from netwright.errors import InputError, printable
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr
@@ -93,6 +93,11 @@ class Domain:
     def box(self) -> tuple[Array, Array]:
         lo, hi = zip(*(region.box() for region in self.regions), strict=True)
         return np.concatenate(lo), np.concatenate(hi)
+
+    def as_box(self) -> Domain:
+        """The real coordinates, each on the interval that it spans."""
+        sides = tuple(Interval(lo, hi) for lo, hi in zip(*self.box, strict=True))
+        return Domain(sides, tuple(f"x{k}" for k in range(self.dimension)))
 
     def at(self, u: Array) -> Array:
         pairs = zip(self.regions, self.columns, strict=True)
@@ -177,3 +182,9 @@ def unit_samples(count: int, dimension: int, seed: int) -> Array:
 def edge_slack(dtype: DTypeLike) -> float:
     """How far, relatively, a few roundings in this type may carry a point past an edge."""
     return 2.0**-22 if limits_of(dtype).bits <= 32 else 2e-15
+
+
+def normalise(domain: Domain) -> tuple[Array, Array]:
+    """The centre and radius that take each variable to [-1, 1] or the unit disc."""
+    centre = np.array([region.center for region in domain.regions])
+    return centre, np.array([region.radius + NONZERO for region in domain.regions])

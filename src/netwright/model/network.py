@@ -112,10 +112,15 @@ class Network:
 
     @property
     def multiply_adds(self) -> int:
-        """Real multiply-adds for one point, in a dense evaluation."""
-        return sum(weight.size for weight, _ in self.layers) * (
+        """Real multiply-adds for one point: one for each weight that is not 0, or four."""
+        return sum(int(np.count_nonzero(weight)) for weight, _ in self.layers) * (
             4 if self.activation.is_complex else 1
         )
+
+    @property
+    def weights(self) -> int:
+        """How many are stored, biases included."""
+        return sum(weight.size + bias.size for weight, bias in self.layers)
 
     @property
     def largest_weight(self) -> float:

@@ -217,3 +217,4 @@ class Witness:
     program: Program
     roles: Array
     base: tuple[complex, complex, complex]
+    twin: bool = False  # whether this is the account of a CReLU network's real twin

@@ -21,12 +21,14 @@ from netwright.prove.distance import WORK, distance
 from netwright.prove.execution import rounding_error
 from netwright.prove.layers import Deviations, deviations
 from netwright.prove.profile import drop_imaginary
+from netwright.prove.twin import real_twin, twin_goal
 from netwright.prove.witness import check_witness
 from netwright.rigorous.affine import EXACT, ROUNDING
 from netwright.rigorous.rounding import Arithmetic
 
 # A witness may come from a file, and a malformed one may fail in the arithmetic of its arrays.
 _MALFORMED = (ArithmeticError, AssertionError, LookupError, TypeError, ValueError)
+_MOST_WORK = 5 * WORK
 _DEEPEST_SEARCHED = 100  # layers: past this, no enclosure of a whole network stays useful
 
 
@@ -57,10 +59,14 @@ class WitnessChecker:
     """Follows the layers once, and then the stages as often as it is asked."""
 
     def __init__(self, network: Network, goal: Target, witness: Witness) -> None:
-        self.network, self.goal, self.witness = network, goal, witness
         self.peaks = goal.domain.sample(1, 0)[:0]
+        self._outward: Callable[[Array], Array] = np.asarray  # to points of the user's domain
         with _unbelieving():
+            if witness.twin and isinstance(goal, Formulas):
+                self._outward = goal.domain.points
+                network, goal = real_twin(network, goal.domain), twin_goal(goal)
             check_witness(witness, network, goal.domain)
+        self.network, self.goal, self.witness = network, goal, witness
 
     def _follow(self, arithmetic: Arithmetic | None) -> Deviations:
         progress.report("proving: the layers")
@@ -98,6 +104,7 @@ class WitnessChecker:
             else:
                 assert isinstance(self.goal, Formulas)
                 error, peaks = composed_error(context, self.goal, limit)
+                peaks = self._outward(peaks)
         bound, added = np.where(np.isnan(error), np.inf, error).tolist()
         return Proof(bound, added if running else np.inf, peaks)
 
@@ -127,6 +134,16 @@ class DirectChecker:
         activation, domain = self.network.activation, self.goal.domain
         piecewise = activation.ramp and domain.dimension == 1
         added = self._rounding if rounding else np.inf
+        # In several dimensions a sharp bound costs many times what one under the limit does.
+        slack = (
+            1e-3
+            if piecewise
+            else 0.08
+            if domain.dimension == 1
+            else 0.3
+            if limit == np.inf
+            else 1e3
+        )
         progress.report("proving: the whole network, cell by cell")
         try:
             found = distance(
@@ -135,8 +152,8 @@ class DirectChecker:
                 al.realify(self.goal.exprs, domain.real, activation.is_complex),
                 domain,
                 limit=limit - added if added < np.inf else limit,
-                slack=(1e-3 if piecewise else 0.08) / effort,
-                work=WORK if self.deadline == np.inf else np.inf,
+                slack=slack / effort,
+                work=_MOST_WORK if self.deadline == np.inf else np.inf,
                 deadline=self.deadline,
             )
         except InputError:

@@ -1,22 +1,25 @@
 """The largest distance between a small network and a formula, by branch and bound."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from netwright.arrays import EPS, Array, norm, quiet
+from netwright.arrays import EPS, NONZERO, Array, finite, norm, quiet
 from netwright.expr.evaluate import evaluate
 from netwright.expr.graph import Expr, ordered
-from netwright.expr.rewrite import bounded_form
+from netwright.expr.rewrite import analytic_form, bounded_form
 from netwright.model.activation import Activation
 from netwright.model.domain import Domain
+from netwright.prove.zonotope import through_corners
 from netwright.rigorous.continuity import is_continuous
 from netwright.rigorous.enclose import enclose
 from netwright.rigorous.interval import IntervalArray
-from netwright.rigorous.pieces import linear_pieces
+from netwright.rigorous.pieces import Ramp, linear_pieces
 from netwright.rigorous.removable import enclose_cells
 from netwright.rigorous.rounding import norm_up
-from netwright.rigorous.supremum import Supremum, grid, supremum
+from netwright.rigorous.supremum import Bounds, Cells, Supremum, grid, supremum
 from netwright.rigorous.taylor import TaylorModel, TaylorStack, basis
 
 RealLayers = Sequence[tuple[Array, Array]]  # acting on real coordinates
@@ -27,7 +30,7 @@ WORK = 1.2e8  # Taylor coefficients that one search may compute: a few seconds
 def activate(graph: tuple[Expr, ...], parts: int, inputs: TaylorStack) -> TaylorStack:
     """A graph of one real or complex variable, on every unit."""
     models = enclose(
-        bounded_form(graph), [inputs.flat(slice(k, None, parts)) for k in range(parts)]
+        analytic_form(graph), [inputs.flat(slice(k, None, parts)) for k in range(parts)]
     )
     return TaylorStack.interleave(models, inputs.remainder.shape[1])
 
@@ -72,14 +75,86 @@ def _line(knots: Array, values: Array, error: float, x: TaylorModel) -> TaylorMo
     return line + TaylorModel.constant(x.basis, IntervalArray.rounded(y0.lo - error, y0.hi + error))
 
 
-def _has_corners(layers: RealLayers, activation: Activation, domain: Domain) -> bool:
+# The order of the Taylor models, by real dimensions. A higher one needs fewer cells, and each of
+# them costs more. Across a corner, no order helps.
+_ORDERS = {1: 7, 2: 7, 3: 5, 4: 4, 5: 4, 6: 3}
+_ORDER_AT_CORNERS = 2
+# For a batch of cells' coordinates: the outputs, and how much of their remainder each one causes.
+Outputs = Callable[[list[TaylorModel]], tuple[list[TaylorModel], Array]]
+
+
+@dataclass(frozen=True)
+class _Enclosure:
+    """A way to enclose a network, and what a search with it needs."""
+
+    outputs: Outputs
+    order: int
+    cells: Cells  # to start from
+    batch: int
+    cost: float  # of a cell, in units of WORK
+    floor: float = 0.0  # no bound can be nearer to the truth
+
+
+def _by_pieces(layers: RealLayers, ramp: Ramp, domain: Domain) -> _Enclosure:
+    """Each cell lies within one linear piece."""
+    line, errors = linear_pieces(layers, ramp, domain.box[0][0], domain.box[1][0])
+
+    def outputs(x: list[TaylorModel]) -> tuple[list[TaylorModel], Array]:
+        columns = zip(line.values.T, errors, strict=True)
+        return [_line(line.knots, *column, x[0]) for column in columns], np.zeros(1)
+
+    cells, cost = (
+        (line.knots[:-1, None], line.knots[1:, None]),
+        1 / (30 * len(line.knots) / WORK + 1 / 600),
+    )
+    return _Enclosure(
+        outputs, 3, cells, 8192, cost, 4 * errors.max() + 100 * EPS * np.abs(line.values).max()
+    )
+
+
+def _crosses_corners(layers: RealLayers, activation: Activation, domain: Domain) -> bool:
     """Whether some unit seems to change branch on the domain. This only steers the search."""
     conditions, parts = [e.args[0] for e in activation.switches], len(activation.graph)
-    if not conditions or len(layers) > 2:
-        return bool(conditions)
-    inputs = domain.coordinates(domain.sample(200, 0)) @ layers[0][0].T + layers[0][1]
-    positive = evaluate(conditions, [inputs[:, k::parts] for k in range(parts)]) > 0
-    return bool((positive.any(axis=0) & ~positive.all(axis=0)).any())
+    values = domain.coordinates(domain.sample(200, 0))
+    for weight, bias in layers[:-1] if conditions else ():
+        sums = values @ weight.T + bias
+        columns = [sums[:, k::parts] for k in range(parts)]
+        positive = evaluate(conditions, columns) > 0
+        if (positive.any(axis=0) & ~positive.all(axis=0)).any():
+            return True
+        values = evaluate(activation.graph, columns).reshape(len(values), -1)
+    return False
+
+
+def _blame(models: list[TaylorModel], least_degree: int) -> Array:
+    """For each coordinate and cell: the size of the terms in it, from this degree on."""
+    shape = models[0].basis
+    weights = shape.exponents * (shape.degrees >= least_degree)
+    return sum((weights @ np.abs(model.coefficients) for model in models), np.zeros(1))
+
+
+def _enclosure(layers: RealLayers, activation: Activation, domain: Domain) -> _Enclosure:
+    dimension, units = domain.dimension, [len(bias) for _, bias in layers]
+    if activation.ramp and dimension == 1:
+        return _by_pieces(layers, activation.ramp, domain)
+    cells, order = grid(domain, 5 + (dimension > 1)), _ORDERS.get(dimension, _ORDER_AT_CORNERS)
+    if ramp := activation.ramp_of_parts:
+        cost = 20 * basis(dimension, 2).degrees.size + sum(w.size for w, _ in layers) / 20
+        batch = int(np.clip(2e7 / cost, 16, 8192))
+        return _Enclosure(
+            partial(through_corners, layers, ramp), _ORDER_AT_CORNERS, cells, batch, cost
+        )
+    if dimension > 1 and _crosses_corners(layers, activation, domain):
+        order = min(order, _ORDER_AT_CORNERS + (len(layers) > 2))
+
+    def outputs(x: list[TaylorModel]) -> tuple[list[TaylorModel], Array]:
+        models = through(layers, activation, x)
+        return models, _blame(models, order)
+
+    terms = basis(dimension, order).degrees.size
+    return _Enclosure(
+        outputs, order, cells, 1 + 400_000 // (terms * max(units)), terms * (sum(units) + 16)
+    )
 
 
 def distance(
@@ -94,52 +169,36 @@ def distance(
     deadline: float = np.inf,
 ) -> Supremum:
     """A bound within about `slack` of the truth, and below `limit` if the truth is."""
-    dimension = domain.dimension
-    if activation.ramp and dimension == 1:
-        pieces, errors = linear_pieces(layers, activation.ramp, domain.box[0][0], domain.box[1][0])
-        cells = pieces.knots[:-1, None], pieces.knots[1:, None]
-        order, batch, budget = 3, 8192, 30 * len(pieces.knots) + work / 600
-        floor = 4 * errors.max() + 100 * EPS * np.abs(pieces.values).max()
+    with quiet():
+        network = _enclosure(layers, activation, domain)
+    sides = np.maximum(domain.box[1] - domain.box[0], NONZERO)
 
-        def network(x: list[TaylorModel]) -> list[TaylorModel]:
-            return [
-                _line(pieces.knots, v, e, x[0])
-                for v, e in zip(pieces.values.T, errors, strict=True)
-            ]
-
-    else:
-        order = 7 if dimension == 1 else 6 if dimension == 2 else 3
-        if dimension > 4 or (dimension > 1 and _has_corners(layers, activation, domain)):
-            order = 2  # across a corner, no order helps
-        cost = basis(dimension, order).degrees.size * (sum(len(bias) for _, bias in layers) + 16)
-        widest = basis(dimension, order).degrees.size * max(len(bias) for _, bias in layers)
-        cells, batch, budget = grid(domain, 5 + (dimension > 1)), 1 + 400_000 // widest, work / cost
-        floor = 0.0
-
-        def network(x: list[TaylorModel]) -> list[TaylorModel]:
-            return through(layers, activation, x)
-
-    def measure(lo: Array, hi: Array) -> tuple[Array, Array]:
-        return gap(
-            network(TaylorModel.coordinates(lo, hi, order)),
-            enclose_cells(target, domain, lo, hi, order),
-        )
+    def measure(lo: Array, hi: Array) -> Bounds:
+        ours, blame = network.outputs(TaylorModel.coordinates(lo, hi, network.order))
+        theirs = enclose_cells(target, domain, lo, hi, network.order)
+        gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
+        # Cut the side that the bound is most sensitive to, without making slivers.
+        blame = finite(blame + _blame(theirs, network.order) + _blame(gaps, 1), 0)
+        blame = (blame + 0.02 * blame.sum(axis=0) + NONZERO) * np.sqrt((hi - lo) / sides).T
+        return Bounds(*sizes_of(gaps), axis=blame.argmax(axis=0))
 
     # No cell does better than a point, which has only the rounding.
     points = domain.coordinates(domain.sample(6, 0))
     with quiet():
-        upper, seen = measure(points, points)
+        upper, seen, *_ = measure(points, points)
     resolution = 1.3 * float(np.nan_to_num(upper - seen, posinf=0).max())
-    floor = max(floor + 1.3 * resolution, 0.01 * slack * limit if limit < np.inf else 0)
+    floor = max(
+        network.floor + 1.3 * resolution, 0.01 * min(slack, 1) * limit if limit < np.inf else 0
+    )
     return supremum(
         measure,
         domain,
-        cells,
+        network.cells,
         lambda seen: seen * (1 + slack) + floor,
-        budget=budget,
+        budget=work / network.cost,
         limit=limit,
         resolution=resolution,
-        batch=batch,
+        batch=network.batch,
         deadline=deadline,
         rounds=400 if work < np.inf else 10**9,
     )

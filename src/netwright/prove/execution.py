@@ -27,7 +27,7 @@ from netwright.rigorous.supremum import Supremum, grid, supremum
 from netwright.rigorous.taylor import TaylorModel, TaylorStack, basis
 
 _MOST_VALUES = 300_000  # neurons times cells in a batch
-_WORK = 3e6  # neurons times cells in a search
+_WORK = 1e6  # neurons times cells in a search
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ def running_error(
 ) -> Array:
     """On each cell: a bound on the Euclidean distance between the two runs' outputs."""
     cells, parts = len(lo), len(activation.graph)
-    values = TaylorStack.of(TaylorModel.coordinates(lo, hi, 1))
+    order = 3 if len(layers) > 4 and lo.shape[1] <= 3 else 1  # many layers need sharper ranges
+    values = TaylorStack.of(TaylorModel.coordinates(lo, hi, order))
     sizes = np.maximum(-lo, hi).T
     crude = converted = arithmetic.conversion_error(sizes)  # a bound on |d| that sees no cancelling
     sizes, sums, steps = up(sizes + converted), [], list[_Activated]()
@@ -147,5 +148,5 @@ def rounding_error(
 
     cells = grid(domain, min(2 * domain.dimension, 6))
     return supremum(
-        measure, domain, cells, enough, budget=min(_WORK / neurons, 6000), batch=batch, rounds=40
+        measure, domain, cells, enough, budget=min(_WORK / neurons, 3000), batch=batch, rounds=40
     )

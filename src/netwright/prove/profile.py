@@ -19,7 +19,7 @@ from netwright.rigorous.continuity import is_continuous
 from netwright.rigorous.enclose import enclose
 from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.pieces import kinks_of, linear_pieces
-from netwright.rigorous.rounding import UP, Arithmetic, dot_up, norm_up, up
+from netwright.rigorous.rounding import UP, Arithmetic, dot_up, is_power_of_two, norm_up, up
 from netwright.rigorous.running import activation_error
 from netwright.rigorous.supremum import Bounds, Measure, grid, supremum
 from netwright.rigorous.taylor import TaylorModel, TaylorStack
@@ -231,7 +231,7 @@ def _polyline_steepness(block: Block, left: float, right: float) -> tuple[float,
     sizes = up(np.abs(block.outer).sum(axis=0) * np.abs(w)) * (abs(left) + abs(right))
     # Corners that round to one float may come in any order, over a stretch of that float's size.
     reach = np.abs(block.reach.box).max()
-    jitter = sizes @ ((EPS * np.minimum(np.abs(kinks), reach) + TINY) * (np.abs(w) != 1))
+    jitter = sizes @ ((EPS * np.minimum(np.abs(kinks), reach) + TINY) * ~is_power_of_two(w))
     return up(steepest + 4 * (len(w) + 4) * EPS * sizes.sum()), up(2 * jitter)
 
 

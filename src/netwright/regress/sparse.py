@@ -13,11 +13,10 @@ import numpy as np
 
 from netwright import progress
 from netwright.approximate.polynomial import chebyshev
-from netwright.approximate.ridge.sums import normalise
 from netwright.arrays import NONZERO, Array
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr
-from netwright.model.domain import Domain
+from netwright.model.domain import Domain, normalise
 
 # Sorted factors: 2k is variable k, and 2k + 1 its conjugate. For a real variable, d copies of
 # its factor stand for the Chebyshev polynomial of degree d.

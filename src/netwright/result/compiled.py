@@ -17,11 +17,11 @@ from netwright.model.polyline import Polyline
 from netwright.model.problem import Problem
 from netwright.model.program import Witness
 from netwright.model.regions import Interval
+from netwright.model.target import Formulas, Original
 from netwright.result.certificate import Certificate
 from netwright.result.report import FitReport
+from netwright.result.sturdiness import WEIGHT_NOISE, is_sturdy, noise_growth
 from netwright.rigorous.pieces import linear_pieces
-
-_NOISE = 1e-6  # the relative weight noise of the summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,14 +95,7 @@ class Compiled:
     @cached_property
     def noise_growth(self) -> float:
         """The largest change of the output when each weight moves by a millionth of itself."""
-        engine, rng = self.network.engine, np.random.default_rng(0)
-        points = np.ascontiguousarray(self.problem.domain.sample(256, 0), self.network.dtype)
-        weights = engine.packed.weights
-        noisy = weights * (1 + _NOISE * rng.standard_normal((3, weights.size)))
-        with np.errstate(all="ignore"):
-            clean = engine(points)
-            changes = [engine(points, w.astype(weights.dtype)) - clean for w in noisy]
-            return float(np.nan_to_num(norm(changes), nan=np.inf, posinf=np.inf).max())
+        return noise_growth(self.network, self.problem.domain.sample(256, 0))
 
     def summary(self) -> dict[str, str]:
         network, certificate = self.network, self.certificate
@@ -123,14 +116,28 @@ class Compiled:
             lines["training"] = f"{self.report.training} on {self.report.samples:,} samples"
             lines["held out"] = str(self.report.held_out or "too few samples to hold any out")
         lines["hardware"] = (
-            f"{network.multiply_adds:,} multiply-adds a point, largest weight "
-            f"{network.largest_weight:.3g}; weight noise of {_NOISE:g} adds "
-            f"{self.noise_growth:.2g} to the error"
+            f"{'sturdy' if self.sturdy else 'fragile'}; {network.multiply_adds:,} multiply-adds a "
+            f"point, largest weight {network.largest_weight:.3g}; weight noise of "
+            f"{WEIGHT_NOISE:g} adds {self.noise_growth:.2g} to the error"
         )
         return lines
 
     def __repr__(self) -> str:
         return "\n".join(f"{name:<11}{printable(text)}" for name, text in self.summary().items())
+
+    @cached_property
+    def scale(self) -> float:
+        """The target's largest value or, where a file does not hold the target, the network's."""
+        problem = self.problem
+        if isinstance(problem.goal, Formulas | Original):
+            return problem.size or 1.0
+        return float(norm(self.network(problem.domain.sample(512, 1))).max()) or 1.0
+
+    @cached_property
+    def sturdy(self) -> bool:
+        """With the inputs and the output scaled to 1: no weight is above 100, and noise of a
+        millionth in the weights moves the output by at most a thousandth."""
+        return is_sturdy(self.network, self.problem.domain, self.scale)
 
 
 def network_of(given: Any) -> Network:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from netwright.arrays import EPS, TINY, Array
 from netwright.rigorous import wide
-from netwright.rigorous.rounding import UP, dot_up
+from netwright.rigorous.rounding import UP, dot_up, is_power_of_two
 
 EXACT, ROUNDING = 0, 1
 _WIDE_WORK = 200_000  # products for which double-double, which has no BLAS, is still quick
@@ -49,7 +49,7 @@ class Rows:
         sizes, count = np.abs(weight), (np.count_nonzero(weight, axis=1) + 2)[:, None]
         terms = count * (sizes @ dot_up(np.abs(self.matrix), radii))
         # Scaling by a power of two is exact, and most rows of a carry are no more than that.
-        inexact = (count[:, 0] > 3) | (np.frexp(sizes)[0] > 0.5).any(axis=1)
+        inexact = (count[:, 0] > 3) | ~is_power_of_two(weight).all(axis=1)
         matrix, rounding = weight @ self.matrix, EPS / 2 * terms * inexact[:, None]
         rows = np.flatnonzero(inexact)
         if 0 < len(rows) * self.matrix.size < _WIDE_WORK:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from netwright.arrays import EPS, TINY, Array
-from netwright.expr.arb import bounds_at
+from netwright.expr.arb import bounds_at, several_bounds_at
 from netwright.expr.evaluate import to_float
 from netwright.expr.primitives import PRIMITIVES
 from netwright.jit import jit
@@ -173,3 +174,12 @@ class IntervalArray:
         hi = np.where(np.ceil(first) <= last, 1.0, np.fmin(upper.max(axis=0), 1))
         lo = np.where(np.ceil(first - 0.5) <= last - 0.5, -1.0, np.fmax(lower.min(axis=0), -1))
         return IntervalArray(lo, hi)
+
+    def falling(
+        self, functions: Callable[[Any, int], list[Any]], count: int
+    ) -> list[IntervalArray]:
+        """Several nonnegative functions that all fall on [0, inf), from their balls at the ends."""
+        x, size = self._coarse(), self.lo.size
+        lower, upper = several_bounds_at(functions, count, np.clip(np.append(x.lo, x.hi), 0, 1e100))
+        pairs = zip(lower[:, size:] * (x.hi < 1e100), upper[:, :size], strict=True)
+        return [IntervalArray(np.fmax(lo, 0), np.fmin(hi, np.inf)) for lo, hi in pairs]

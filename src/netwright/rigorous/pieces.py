@@ -9,7 +9,7 @@ from netwright.arrays import EPS, TINY, Array, quiet
 from netwright.errors import InputError
 from netwright.model.polyline import Polyline
 from netwright.rigorous import wide
-from netwright.rigorous.rounding import dot_up, up
+from netwright.rigorous.rounding import dot_up, is_power_of_two, up
 
 _MOST_PIECES = 1_000_000
 _MOST_ENTRIES = 60_000_000  # pieces times units of a layer
@@ -75,7 +75,9 @@ def _shallow(
         error += EPS * sum(wide.size(part) for part in parts)
     # A knot lies beside its unit's true corner. That costs the unit's input there twice: once
     # in the value at the knot, and once in the chord.
-    touched = np.flatnonzero((kinks >= lo) & (kinks <= hi) & (np.abs(w) != 1))
+    touched = np.flatnonzero(
+        (kinks >= lo) & (kinks <= hi) & ~(is_power_of_two(w) & ((b == 0) | (np.abs(kinks) > TINY)))
+    )
     product = wide.scaled(w[touched], wide.of(kinks[touched, None]))[:, 0]
     missed = up(wide.size(wide.add(product, wide.of(b[touched]))))
     moved = dot_up(np.abs(second[0][:, touched]), missed) * 2 * (abs(left) + abs(right))

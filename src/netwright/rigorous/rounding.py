@@ -60,7 +60,12 @@ class Arithmetic:
         """
         magnitudes = np.abs(weight)
         count = (weight != 0) @ (sizes != 0).astype(float) + (bias != 0)[:, None]
-        products = dot_up(magnitudes * (np.frexp(magnitudes)[0] > 0.5), sizes) * (self.eps / 2)
+        products = dot_up(magnitudes * ~is_power_of_two(weight), sizes) * (self.eps / 2)
         terms = dot_up(magnitudes, sizes) + np.abs(bias)[:, None] + products
         error = products + self.gamma(np.maximum(count - 1, 0)) * terms + 4 * count * self.tiny
         return np.where(terms < self.largest, up(error), np.inf)
+
+
+def is_power_of_two(weight: Array) -> Array:
+    """Or 0, or the negative of one. Multiplying or dividing by it is exact, but for underflow."""
+    return np.abs(np.frexp(weight)[0]) <= 0.5

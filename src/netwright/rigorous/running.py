@@ -34,6 +34,7 @@ from netwright.rigorous.supremum import grid, supremum
 
 # PyTorch's export keeps divisors and the arguments of roots at least this many times `tiny`.
 _CLAMP = 16
+_SIGMOID, _HYPOT = 3, 2  # further errors, in eps: see `finish`
 _ROUGH = 200  # an error of more than this many eps, absolute and relative, is worth a search
 
 
@@ -180,10 +181,21 @@ class _Running(Backend):
         return _Value(self, true, relative, choose(a.absolute, b.absolute, either))
 
     def finish(self, e: Expr, value: _Value) -> _Value:
+        eps, terms = self.arithmetic.eps, al.terms(e)[1] if e.op == "add" else []
+        if e.op == "where" and self.doubt.any():
+            return self._with_wrong_branch(e, value)
+        # Runtimes spell two sums in other ways: a sigmoid by exp, and x^2 + y^2 by hypot.
+        if len(terms) == 1 and terms[0][1].op == "tanh" and e.data[0]:
+            return replace(
+                value, absolute=value.absolute + _SIGMOID * eps * abs(float(terms[0][0]))
+            )
+        if len(terms) == 2 and all(al.factors(term)[0][1] == 2 for _, term in terms):
+            return replace(value, relative=value.relative + _HYPOT * eps)
+        return value
+
+    def _with_wrong_branch(self, e: Expr, value: _Value) -> _Value:
         """A `where` may take the wrong branch where its condition is within `doubt` of 0. That
         adds the largest gap between the branches there."""
-        if e.op != "where" or not self.doubt.any():
-            return value
         near_0 = IntervalArray(-self.doubt, self.doubt)
         gaps = enclose_on_boxes(_gaps(e, len(self.sides)), [*self.sides, near_0])
         gap = np.min([g.magnitude for g in gaps], axis=0)

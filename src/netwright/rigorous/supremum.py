@@ -37,11 +37,10 @@ class Supremum:
     share: float = 0.0  # the largest `Bounds.share` over the cells that give `upper`
 
 
-def split(cells: Cells, domain: Domain, times: int = 1, first: Array | None = None) -> Cells:
-    """Halve each cell across its `first` axis, and otherwise its relatively longest side. Drop
-    the halves that lie outside the domain."""
+def _halves(cells: Cells, domain: Domain, times: int, first: Array | None) -> tuple[Cells, Array]:
+    """As `split`, and with the index of each half's parent."""
     lo, hi = cells
-    sides = np.maximum(domain.box[1] - domain.box[0], NONZERO)
+    sides, count = np.maximum(domain.box[1] - domain.box[0], NONZERO), len(lo)
     for _ in range(times):
         divisible = np.nextafter(lo, np.inf) < hi
         rows, axis = np.arange(len(lo)), np.argmax((hi - lo) / sides * divisible, axis=1)
@@ -50,16 +49,24 @@ def split(cells: Cells, domain: Domain, times: int = 1, first: Array | None = No
         middle = np.clip(lo[rows, axis] / 2 + hi[rows, axis] / 2, lo[rows, axis], hi[rows, axis])
         lo, hi = np.concatenate([lo, lo]), np.concatenate([hi, hi])
         hi[rows, axis] = lo[rows + len(rows), axis] = middle
-    kept = domain.meets(lo, hi)
-    return lo[kept], hi[kept]
+    kept = np.flatnonzero(domain.meets(lo, hi))
+    return (lo[kept], hi[kept]), kept % max(count, 1)
+
+
+def split(cells: Cells, domain: Domain, times: int = 1) -> Cells:
+    """Halve each cell across its relatively longest side; drop halves outside the domain."""
+    return _halves(cells, domain, times, None)[0]
 
 
 def grid(domain: Domain, halvings: int) -> Cells:
     return split((domain.box[0][None], domain.box[1][None]), domain, halvings)
 
 
-def _measured(measure: Measure, cells: Cells, batch: int, deadline: float) -> Array:
-    """A row for each field of `Bounds`. A NaN, or a cell left unmeasured, has no bound."""
+def _measured(
+    measure: Measure, cells: Cells, inherited: Array, batch: int, deadline: float
+) -> Array:
+    """A column for each field of `Bounds`. A NaN, or a cell left unmeasured, has only the
+    bounds that it `inherited` from the cell that it was cut from."""
     lo, hi = cells
     table = np.tile([[np.inf], [-np.inf], [-1.0], [np.inf]], len(lo))
     for start in range(0, len(lo), batch):
@@ -69,7 +76,8 @@ def _measured(measure: Measure, cells: Cells, batch: int, deadline: float) -> Ar
             for field, values in zip(table, measure(lo[rows], hi[rows]), strict=False):
                 if values is not None:
                     field[rows] = np.where(np.isnan(values), field[rows], values)
-    return table
+    table[[0, 3]] = np.where(inherited[:, 0] < table[0], inherited.T[[0, 3]], table[[0, 3]])
+    return table.T
 
 
 def supremum(
@@ -93,28 +101,35 @@ def supremum(
     """
     lower, peaks, (lo, hi) = -np.inf, cells[0][:0], cells
     settled = unsettled = np.full(4, -np.inf)
-    waiting = lo[:0], hi[:0], np.zeros((0, 4))
+    waiting, inherited = (lo[:0], hi[:0], np.zeros((0, 4))), np.full((len(lo), 4), np.inf)
     with quiet():
         for _ in range(rounds):
-            table, centres = _measured(measure, (lo, hi), batch, deadline), lo / 2 + hi / 2
+            table, centres = (
+                _measured(measure, (lo, hi), inherited, batch, deadline),
+                lo / 2 + hi / 2,
+            )
             budget -= len(lo)
-            reached = np.where(domain.meets(centres, centres, 0.0), table[1], -np.inf)
+            reached = np.where(domain.meets(centres, centres, 0.0), table[:, 1], -np.inf)
             if reached.max(initial=-np.inf) > lower:
                 lower = float(reached.max())
                 count = np.clip(np.count_nonzero(reached > limit), 1, _MOST_PEAKS)
                 peaks = centres[np.argsort(-reached, kind="stable")[:count]]
-            lo, hi, table = map(np.concatenate, zip((lo, hi, table.T), waiting, strict=True))
+            lo, hi, table = map(np.concatenate, zip((lo, hi, table), waiting, strict=True))
             upper, atomic = table[:, 0], np.all(np.nextafter(lo, np.inf) >= hi, axis=1)
             done = (upper <= max(min(enough(lower), limit), lower + resolution)) | atomic
             settled = np.maximum(settled, table[done].max(axis=0, initial=-np.inf))
             unsettled = table[~done].max(axis=0, initial=-np.inf)
             if done.all() or lower > limit or budget <= 0 or time.monotonic() > deadline:
                 break
-            # The worst cells go first, so that a spent budget leaves the best bound it can.
+            # The worst cells go first, so that a spent budget or time leaves the best bound it can.
             order = np.flatnonzero(~done)[np.argsort(-upper[~done], kind="stable")]
-            now, later = np.split(order, [int(min(max(budget / 6, 64), _MOST_SPLITS))])
+            most = max(budget / 6, 64) if deadline == np.inf else max(len(order) / 4, 2 * batch)
+            now, later = np.split(order, [int(min(most, _MOST_SPLITS))])
             waiting = lo[later], hi[later], table[later]
             times = int(np.clip(np.log2(min(batch, 128) / len(now)), 1, 4))
-            lo, hi = split((lo[now], hi[now]), domain, times, table[now, 2].astype(int))
+            (lo, hi), parents = _halves(
+                (lo[now], hi[now]), domain, times, table[now, 2].astype(int)
+            )
+            inherited = table[now[parents]]
     largest = np.maximum(settled, unsettled)
     return Supremum(float(largest[0]), lower, peaks, float(largest[3]))

@@ -26,6 +26,7 @@ class Basis:
     dimension: int
     order: int
     degrees: Array
+    exponents: Array  # a row for each coordinate
     pairs: Array  # rows (i, j, k): monomial i times monomial j is monomial k
     squares: Array  # the index of each t_k^2, or 0 below order 2
 
@@ -45,7 +46,8 @@ def basis(dimension: int, order: int) -> Basis:
         if len(a) + len(b) <= order
     ]
     squares = np.array([index.get((k, k), 0) for k in range(dimension)], dtype=np.int64)
-    return Basis(dimension, order, np.array([len(m) for m in monomials]), np.array(pairs), squares)
+    exponents = np.array([[m.count(k) for m in monomials] for k in range(dimension)])
+    return Basis(dimension, order, exponents.sum(axis=0), exponents, np.array(pairs), squares)
 
 
 @jit

@@ -4,10 +4,8 @@ One vector holds one neuron's value at each point of the block or, for a lone po
 of several neurons. Zero weights are left out, and the activation is inlined from its formula.
 """
 
-import hashlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,7 +18,7 @@ from netwright.arrays import Array
 from netwright.expr.graph import Expr
 from netwright.expr.rewrite import apply_graph
 from netwright.jit import compile_function
-from netwright.runtime.vector import Vector, Vectors
+from netwright.runtime.vector import Vector, Vectors, cache_key
 
 _KERNELS: dict[str, tuple[tuple[Expr, ...], int, bool]] = {}  # the arguments of `kernel`, by key
 
@@ -77,9 +75,7 @@ def _row(_typing, key, activated, state, into, bias, weights, sources, start, st
             if whole:
                 value = builder.load(builder.bitcast(pointer, kind.as_pointer()), align=4)
                 return Vector(builder, value)
-            zeros = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-            one = builder.insert_element(kind(None), builder.load(pointer), ir.IntType(32)(0))
-            return Vector(builder, builder.shuffle_vector(one, one, zeros))
+            return Vector.filled(builder, kind, builder.load(pointer))
 
         def weight(index: Any) -> list[Vector]:
             step = lanes if across_units else 1
@@ -108,27 +104,9 @@ def _row(_typing, key, activated, state, into, bias, weights, sources, start, st
 
 
 @cache
-def _source_digest() -> bytes:
-    """Numba watches only this file, so the cache key covers the others that shape a kernel."""
-    package = Path(__file__).parents[1]
-    files = [
-        package / name
-        for name in (
-            "runtime/vector.py",
-            "runtime/coefficients.py",
-            "expr/primitives.py",
-            "expr/interpret.py",
-            "expr/rewrite.py",
-        )
-    ]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
-
-
-@cache
 def kernel(graph: tuple[Expr, ...], lanes: int, across_units: bool) -> Callable[..., None]:
     """The kernel for one activation. See `engine.Packed` for the layout of its arguments."""
-    digest = hashlib.sha256(_source_digest() + b"".join(e.key for e in graph))
-    key = f"{digest.hexdigest()[:24]}_{lanes}_{across_units:d}"
+    key = f"{cache_key(graph)}_{lanes}_{across_units:d}"
     _KERNELS[key] = graph, lanes, across_units
     span, block = lanes * len(graph), 1 if across_units else lanes
 

@@ -7,10 +7,13 @@ at the origin depends on.
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +21,7 @@ from numba.core import cgutils
 
 from netwright.expr.arb import Arb, precision
 from netwright.expr.evaluate import to_float
+from netwright.expr.graph import Expr
 from netwright.expr.interpret import Backend
 from netwright.runtime.coefficients import erf_far, erf_near, interpolant
 
@@ -28,6 +32,13 @@ class Vector:
 
     builder: Any
     value: Any
+
+    @staticmethod
+    def filled(builder: Any, kind: Any, number: Any) -> Vector:
+        """One number in every lane."""
+        zeros = ir.Constant(ir.VectorType(ir.IntType(32), kind.count), None)
+        one = builder.insert_element(kind(None), number, ir.IntType(32)(0))
+        return Vector(builder, builder.shuffle_vector(one, one, zeros))
 
     @property
     def double(self) -> bool:
@@ -203,3 +214,24 @@ class Vectors(Backend):
 
     def spells(self, op: str) -> bool:
         return op in WRITTEN_OUT
+
+
+@cache
+def _source_digest() -> bytes:
+    """Numba watches only a kernel's own file, so its key covers the others that shape it."""
+    package = Path(__file__).parents[1]
+    files = [
+        package / name
+        for name in (
+            "runtime/vector.py",
+            "runtime/coefficients.py",
+            "expr/primitives.py",
+            "expr/interpret.py",
+            "expr/rewrite.py",
+        )
+    ]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
+
+
+def cache_key(graph: tuple[Expr, ...]) -> str:
+    return hashlib.sha256(_source_digest() + b"".join(e.key for e in graph)).hexdigest()[:24]

@@ -12,12 +12,12 @@ import numpy as np
 from netwright.approximate.circuit import blocks
 from netwright.approximate.circuit.quadratics import Plan
 from netwright.approximate.neuron import Neuron
-from netwright.approximate.ridge.sums import fit_ridge, normalise
+from netwright.approximate.ridge.sums import fit_ridge
 from netwright.arrays import Array, as_pairs
 from netwright.errors import OutOfReachError
 from netwright.expr.graph import Expr
 from netwright.model.activation import as_activation
-from netwright.model.domain import Domain
+from netwright.model.domain import Domain, normalise
 from netwright.model.program import SQUARES, Builder, Form, Program
 from netwright.model.regions import Interval
 

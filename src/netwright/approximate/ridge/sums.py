@@ -16,7 +16,7 @@ from netwright import progress
 from netwright.activation.points import bends, corners
 from netwright.approximate.neuron import Neuron
 from netwright.arrays import NONZERO, Array, as_pairs, finite, quiet
-from netwright.model.domain import Domain
+from netwright.model.domain import Domain, normalise
 from netwright.model.program import Block, Meaning
 
 _WORK = 2.5e11  # floating-point operations before a fit settles for its best: some ten seconds
@@ -190,11 +190,6 @@ def candidates(
         )
         fresh[: len(parents)] = parents + normal(*parents.shape) * size
     return fresh
-
-
-def normalise(domain: Domain) -> tuple[Array, Array]:
-    centre = np.array([region.center for region in domain.regions])
-    return centre, np.array([region.radius + NONZERO for region in domain.regions])
 
 
 def as_block(

@@ -1,12 +1,32 @@
 """Continuous piecewise-linear functions as blocks, for activations with one corner."""
 
+import math
+
 import numpy as np
 
 from netwright.approximate.neuron import Neuron
+from netwright.arrays import NONZERO, Array
 from netwright.model.domain import Domain
 from netwright.model.polyline import Polyline
 from netwright.model.program import Block, Meaning
 from netwright.model.regions import Region
+
+
+def _balance(outer: Array, reach: Region, line: Polyline, most: float) -> Array:
+    """A power of two for each unit, which moves size from its outer weight to its inner ones.
+
+    A corner has no scale of its own, so this changes no value. It evens out the two weights:
+    the stored ones if they have a limit, and otherwise those for inputs and outputs scaled to 1.
+    """
+    inner = reach.radius
+    if most < math.inf:
+        inner = max(abs(reach.center) + reach.radius, 1.0)
+    else:
+        outer = outer / (np.abs(line.values).max() + NONZERO)
+    exponents = np.log2(
+        np.maximum(outer * inner, 1.0 if most == math.inf else NONZERO)
+    ) / 2 - np.log2(inner + NONZERO)
+    return np.exp2(np.clip(np.round(exponents), -60, 60))
 
 
 def ramp_block(
@@ -19,6 +39,7 @@ def ramp_block(
     """
     assert neuron.activation.ramp
     (left, right), slopes, knots = neuron.activation.ramp, line.slopes, line.knots
+    balanced = pivot is None  # the paper's and the folds' units keep their weights of 1
     pivot = int(np.abs(slopes).max(axis=1).argmin()) if pivot is None else pivot
     facing = np.where(np.arange(1, len(slopes)) > pivot, 1.0, -1.0)
     outer = np.diff(slopes, axis=0) / (right - left)
@@ -36,6 +57,9 @@ def ramp_block(
             np.append(-edge, bias),
             np.vstack([slope / gain, outer]),
         )
+    if balanced:
+        scales = _balance(np.abs(outer).max(axis=1), reach, line, neuron.most_weight)
+        inner, bias, outer = inner * scales, bias * scales, outer / scales[:, None]
     return neuron.block(
         (inner[:, None], bias, outer.T, offset), Domain((reach,)), line.values, meaning
     )

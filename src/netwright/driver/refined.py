@@ -1,0 +1,111 @@
+"""The route that fits a small dense network."""
+
+import math
+from collections.abc import Generator
+
+from netwright.arrays import NONZERO, norm
+from netwright.driver.loop import Attempts, Outcome
+from netwright.driver.request import Candidate, Request
+from netwright.errors import require
+from netwright.model.limits import Limits
+from netwright.model.problem import Problem
+from netwright.refine.fit import Fit
+from netwright.refine.search import PEAK, Ladder
+from netwright.refine.terrain import is_piecewise_linear, terrain
+
+_AIM = 0.85  # of tol, on the pool: the true peaks lie a little higher, and a proof needs room
+_WORK = 4e11  # floating-point operations, some fifteen seconds, before the ladder is left
+# Races on one rung: each one's effort, and the miss below which another is cheaper than growing.
+_RETRIES = ((1.0, 5.0), (2.0, 2.0), (2.0, 0.0))
+_FAR = 300.0  # after a rung that misses by more, the next is skipped
+# By real dimensions: the least relative error that a small network reaches and a proof can follow.
+_REACH = {1: 1e-9, 2: 3e-8, 3: 1e-6, 4: 3e-5, 5: 2e-4, 6: 5e-4}
+MOST_DIMENSIONS = max(_REACH)
+_REACH_WITH_BARRIER = 4e-7
+_REACH_OF_CORNERS = 2e-3  # a piecewise-linear network's error falls only like 1 / units^2
+
+
+def is_within_reach(problem: Problem, limits: Limits) -> bool:
+    """Whether the search can pay."""
+    reach = _REACH.get(problem.domain.dimension, math.inf)
+    spread = float(norm(problem.typical - problem.typical.mean(axis=0)).max())
+    relative = problem.accuracy.limit / (spread + NONZERO)
+    if relative < max(reach, 8 * limits.eps):
+        return False
+    if is_piecewise_linear(limits.activation):
+        return relative >= _REACH_OF_CORNERS
+    return relative >= _REACH_WITH_BARRIER or not terrain(limits.activation).margin
+
+
+def _offers(fit: Fit, limits: Limits, goal: float) -> Generator[Candidate, Outcome, bool]:
+    """Offer a fit, and polish it where the trial finds it wanting. True once it is accepted."""
+    for _ in range(3):
+        outcome = yield Candidate(fit.network(limits), "refine")
+        trial, tol = outcome.trial, fit.pool.problem.accuracy.limit
+        if outcome.accepted:
+            return True
+        fit.pool.add(trial.worst.points[:64])
+        if trial.worst.error <= tol:  # the proof or the rounding needs more room
+            goal = min(goal, fit.error) * 0.7
+        fit.polish(goal, 30)
+        if fit.error > 1.05 * goal:
+            break
+    return False
+
+
+def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
+    """The smallest network on the ladder that meets the tolerance."""
+    problem, limits = request.problem, request.limits
+    ladder = Ladder(problem, limits)
+    goal, rungs = _AIM * problem.accuracy.limit / ladder.pool.scale, ladder.rungs()
+    rungs = [
+        u
+        for u in rungs
+        if min(ladder.dense(s).parameters for s in ladder.shapes(u))
+        < most_weights * ladder.terrain.parts
+    ]
+    misses, best = list[tuple[int, float]](), None
+    for units in rungs:
+        if (
+            misses
+            and misses[-1][1] > _FAR
+            and misses[-1][0] == rungs[rungs.index(units) - 1]
+            and units != rungs[-1]
+        ):
+            continue
+        miss = math.inf
+        for effort, near in _RETRIES:
+            fit = ladder.on_rung(units, goal, effort)
+            if fit.error <= goal and (yield from _offers(fit, limits, goal)):
+                return
+            miss = min(miss, PEAK * fit.rms / goal)
+            best = fit if best is None or fit.rms < best.rms else best
+            if miss > near or ladder.work > _WORK / 2:
+                break
+        misses.append((units, miss))
+        if ladder.work > _WORK or _is_hopeless(misses, rungs[-1]):
+            break
+    require(best, "no shape fits within the limits")
+    if best and not limits.bits:
+        best.measure()
+        if best.error > goal:
+            yield Candidate(best.network(limits), "refine")  # for the refusal's figure
+
+
+def _is_hopeless(misses: list[tuple[int, float]], most: int) -> bool:
+    """Whether the error, falling by its best power of the units so far, would still miss."""
+    units, miss = misses[-1][0], min(miss for _, miss in misses)
+    earlier = [(u, m) for u, m in misses if units / 3 <= u <= units / 1.5]
+    if units < 15 or not earlier:
+        return False
+    rate = max(math.log(m / miss) / math.log(units / u) for u, m in earlier)
+    return bool(miss > 3 * (min(most, 2.5 * units) / units) ** (1.3 * rate))
+
+
+def refine_to_size(request: Request) -> Attempts:
+    """The least error for the largest size that the limits allow."""
+    ladder = Ladder(request.problem, request.limits)
+    rungs = ladder.rungs()
+    require(rungs, "no shape fits within the limits")
+    fit = ladder.on_rung(rungs[-1], 0.0, 1.5)
+    yield Candidate(fit.network(request.limits), "refine")

@@ -1,0 +1,100 @@
+"""One network being fitted: least squares, and then the largest error."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from netwright.arrays import Array, quiet
+from netwright.errors import require
+from netwright.model.limits import Limits, bit_step
+from netwright.model.network import Network
+from netwright.refine.dense import Dense, padded
+from netwright.refine.marquardt import Marquardt
+from netwright.refine.pool import Pool
+from netwright.refine.start import start
+from netwright.runtime.elementwise import LANES
+
+_ROWS = 3  # residuals for each parameter, to start with
+_ANNEALING = (0.3, 0.1, 0.03, 0.01, 0.0)  # the rounding of the corners, stage by stage
+_ANNEALING_STEPS = 8
+_LAWSON_STEPS = 6  # between two changes of the points' emphasis
+_LAWSON_PATIENCE = 6  # such rounds with no gain
+
+
+class Fit:
+    """`error` is the largest on the pool, as of the last `measure`."""
+
+    def __init__(self, pool: Pool, dense: Dense, rng: np.random.Generator, limits: Limits) -> None:
+        self.pool, self.rng, self.sigma = pool, rng, 8 * limits.eps
+        count = _ROWS * dense.parameters / (dense.terrain.parts * dense.sizes[-1])
+        count = np.clip(count, 48 * pool.problem.domain.dimension, pool.spread)
+        self.rows = padded(np.arange(int(count)))
+        self.emphasis, self.error = np.ones(len(self.rows)), math.inf
+        self.points = pool.batch(self.rows, self.emphasis)
+        dense = replace(dense, rounding=_ANNEALING[0] * dense.terrain.rounded)
+        self.solver = Marquardt(dense, start(dense, self.points.x, rng))
+        if limits.weight < math.inf:
+            self.solver.limit(
+                limits.weight * (1 - 1e-6) / dense.terrain.parts**0.5 / pool.units_of(dense)
+            )
+        for rounding in _ANNEALING if dense.terrain.rounded else ():
+            self.solver.dense = replace(dense, rounding=rounding)
+            self.advance(_ANNEALING_STEPS)
+
+    @property
+    def rms(self) -> float:
+        return self.solver.rms
+
+    def advance(self, steps: int) -> None:
+        self.solver.run(self.points, steps, self.sigma)
+
+    def measure(self) -> Array:
+        """The errors on the pool. Some of the worst points join those that are fitted."""
+        errors = self.pool.errors(self.solver.dense, self.solver.w)
+        self.solver.work += 30 * errors.size * self.solver.dense.parameters
+        self.error, missed = float(errors.max()), errors > errors[self.rows].max()
+        if missed.any() and len(self.rows) < 3000:
+            worst = np.argsort(-errors)[: min(np.count_nonzero(missed), 12 * LANES)]
+            new = np.append(
+                np.resize(worst, 4), self.rng.choice(worst, LANES * (1 + len(worst) // 100) - 4)
+            )
+            self.rows = np.append(self.rows, new)
+            self.emphasis = np.append(self.emphasis, np.full(len(new), self.emphasis.mean()))
+            self.points = self.pool.batch(self.rows, self.emphasis)
+        return errors
+
+    def polish(self, goal: float, rounds: int) -> None:
+        """Lawson's reweighting, toward the least largest error. It keeps the best weights seen."""
+        errors = self.measure()
+        best, stale = (self.error, self.solver.w), 0
+        for _ in range(rounds):
+            if best[0] <= goal or stale >= _LAWSON_PATIENCE:
+                break
+            own = errors[self.rows]
+            self.emphasis = self.emphasis**0.9 * (0.05 + own / own.max())
+            self.emphasis = self.emphasis / self.emphasis.mean() + 0.01
+            self.points = self.pool.batch(self.rows, self.emphasis)
+            self.advance(_LAWSON_STEPS)
+            errors = self.measure()
+            stale = 0 if self.error < 0.98 * best[0] else stale + 1
+            best = min(best, (self.error, self.solver.w), key=lambda pair: pair[0])
+        self.error, self.solver.w = best
+
+    def network(self, limits: Limits) -> Network:
+        layers = self.pool.layers(self.solver.dense, self.solver.w)
+        kind = np.result_type(limits.dtype, 1j if limits.activation.is_complex else 1)
+        if limits.bits:  # the scaling has rounded them a little
+            layers = [(on_grid(weight, limits.bits), bias) for weight, bias in layers]
+        with quiet():
+            layers = [(weight.astype(kind), bias.astype(kind)) for weight, bias in layers]
+        require(
+            all(np.isfinite(a).all() for layer in layers for a in layer),
+            f"its weights overflow {kind}",
+        )
+        return Network(layers, limits.activation)
+
+
+def on_grid(weight: Array, bits: int) -> Array:
+    step = bit_step(weight * (1 - 1e-9), bits)
+    return np.round(weight / step) * step

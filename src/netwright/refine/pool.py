@@ -1,0 +1,79 @@
+"""The points that a fit works on, with the inputs and outputs scaled to about 1."""
+
+import numpy as np
+
+from netwright.arrays import Array, finite, norm
+from netwright.measure.features import details
+from netwright.model.domain import Domain, normalise, unit_samples
+from netwright.model.problem import Problem
+from netwright.model.regions import Disc, Round
+from netwright.refine.dense import Dense, from_planes, padded, to_planes
+from netwright.refine.marquardt import Points
+from netwright.runtime.elementwise import LANES
+
+_POOL = (1024, 4096, 8192, 12_288, 16_384)  # points, by real dimensions
+
+
+def _towards_edges(domain: Domain, u: Array) -> Array:
+    """Errors peak at the boundary, so points crowd there, much as Chebyshev's do."""
+    u = u.copy()
+    for region, columns in zip(domain.regions, domain.columns, strict=True):
+        part = u[:, columns.start : columns.stop - isinstance(region, Round)]
+        crowded = (
+            np.sin(np.pi / 2 * part) if isinstance(region, Disc) else np.sin(np.pi / 2 * part) ** 2
+        )
+        part[:] = 0.3 * part + 0.7 * crowded
+    return u
+
+
+class Pool:
+    """Any first part of the points covers the domain. The last ones are where trouble is."""
+
+    def __init__(self, problem: Problem, parts: int, shifted: bool = True) -> None:
+        """Unless `shifted`, each stored weight and bias is a fixed multiple of its parameter."""
+        self.problem, self.parts, domain = problem, parts, problem.domain
+        self.centre, self.radius = normalise(domain)
+        self.spread = _POOL[min(domain.dimension, len(_POOL)) - 1]
+        points = domain.at(_towards_edges(domain, unit_samples(self.spread, domain.dimension, 2)))
+        values = problem.values(points)
+        self.offset = values.mean(axis=0) * shifted
+        if not shifted:
+            self.centre, self.radius = 0 * self.centre, self.radius + np.abs(self.centre)
+        self.scale = float(norm(values - self.offset).max()) or problem.size or 1.0
+        self.x, self.y = self._planes(points, values)
+        self.add(details(problem)[::4])
+
+    def _planes(self, points: Array, values: Array) -> tuple[Array, Array]:
+        x, y = (points - self.centre) / self.radius, (values - self.offset) / self.scale
+        return to_planes(x, self.parts), to_planes(y, self.parts)
+
+    def add(self, points: Array) -> None:
+        points = points[padded(np.arange(len(points)))]
+        x, y = self._planes(points, self.problem.values(points))
+        self.x, self.y = np.dstack([self.x, x]), np.dstack([self.y, y])
+
+    def batch(self, rows: Array, emphasis: Array) -> Points:
+        x, y = (np.ascontiguousarray(a[..., rows]) for a in (self.x, self.y))
+        return Points(x, y, np.sqrt(emphasis / emphasis.sum()))
+
+    def errors(self, dense: Dense, w: Array) -> Array:
+        parts = np.array_split(np.arange(0, self.x.shape[2], LANES), 1 + self.x.shape[2] // 1024)
+        chunks = (np.ascontiguousarray(self.x[..., p[0] : p[-1] + LANES]) for p in parts)
+        outputs = np.dstack([dense.forward(w, x).outputs for x in chunks])
+        return finite(np.sqrt(((outputs - self.y) ** 2).sum(axis=(0, 1))), 1e100)
+
+    def layers(self, dense: Dense, w: Array) -> list[tuple[Array, Array]]:
+        """The network in the user's units."""
+        layers = [(a[:, :-1], a[:, -1]) for a in map(from_planes, dense.split(w))]
+        weight = layers[0][0] / self.radius
+        layers[0] = weight, layers[0][1] - weight @ self.centre
+        layers[-1] = layers[-1][0] * self.scale, layers[-1][1] * self.scale + self.offset
+        return layers
+
+    def units_of(self, dense: Dense) -> Array:
+        """For each parameter, the stored weight that 1 stands for."""
+        factors = np.ones(dense.parameters)
+        layers = dense.split(factors)
+        layers[0][..., :-1] /= self.radius
+        layers[-1] *= self.scale
+        return factors
