@@ -5,16 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from netwright.api.callables import Sampler
 from netwright.approximate.sources import MAX_SAMPLED_DIMENSION
 from netwright.arrays import limits_of
+from netwright.driver.check import with_finite_core
 from netwright.errors import InputError, check_count, check_tolerance
+from netwright.model.accuracy import Accuracy
 from netwright.model.activation import Activation, as_activation
 from netwright.model.domain import Domain
 from netwright.model.limits import Limits
-from netwright.model.regions import Region
+from netwright.model.problem import Problem
+from netwright.model.regions import Ray, Region
 from netwright.model.target import Formulas, Function, Target
 
 DomainLike: TypeAlias = Domain | Mapping[str, Region | str | Sequence[float | str]]
@@ -85,3 +89,39 @@ def check_samplable(goal: Target, advice: str) -> None:
             f"Samples of {goal.label} cannot cover {goal.domain.dimension} real dimensions; the "
             f"limit is {MAX_SAMPLED_DIMENSION}. {advice}"
         )
+
+
+def read_problem(
+    target: TargetLike, domain: Domain, accuracy: Accuracy, start: float = 16.0
+) -> Problem:
+    """`start` is the least distance from 0 at which an infinite end may be cut."""
+    if not isinstance(domain.regions[0], Ray):
+        return checked_conditions(Problem(read_target(target, domain), accuracy))
+    if callable(target) or accuracy.minimize == "relative":
+        raise InputError(
+            "An infinite end needs a formula, and tol, rtol or an absolute error. Give finite ends."
+        )
+    return checked_conditions(with_finite_core(target, domain, accuracy, start))
+
+
+def checked_conditions(problem: Problem) -> Problem:
+    accuracy, goal = problem.accuracy, problem.goal
+    if not (accuracy.side or accuracy.within or accuracy.through or accuracy.shape):
+        return problem
+    if not (
+        goal.real_valued if isinstance(goal, Formulas) else not np.iscomplexobj(problem.typical)
+    ):
+        raise InputError(
+            "side, within, through and shape need real outputs: give re(...) and im(...) apart."
+        )
+    if (accuracy.through or accuracy.shape) and (
+        problem.domain.dimension > 1 or problem.outputs > 1
+    ):
+        raise InputError("through and shape need one real variable and one output: leave them out.")
+    return problem
+
+
+def read_outside(outside: Literal["clamp"] | None) -> bool:
+    if outside not in ("clamp", None):
+        raise InputError(f'outside is {outside!r}: give "clamp", or leave it out.')
+    return outside == "clamp"

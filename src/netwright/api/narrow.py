@@ -49,9 +49,10 @@ def narrow(
     """
     original = network_of(network)
     goal = Original.of(original, domain_for(original, domain))
+    clamp = original.clamp is not None and original.clamp.regions == goal.domain.regions
     limits = read_limits(original.activation, dtype, "min" if max_width is None else max_width)
     request = Request(
-        Problem(goal, Accuracy(check_tolerance(tol))), limits, False, read_seconds(seconds)
+        Problem(goal, Accuracy(check_tolerance(tol))), limits, False, read_seconds(seconds), clamp
     )
     if original.depth == 2:
         return solve(request, plan_narrowing)

@@ -1,5 +1,6 @@
 """`plot`: Matplotlib figures of results."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 
 from netwright.activation.analysis import Analysis
 from netwright.api.explain import Explanation
-from netwright.arrays import NONZERO, Array, quiet, round_up
+from netwright.arrays import NONZERO, Array, norm, quiet, round_up
 from netwright.errors import InputError, printable
 from netwright.measure.features import details
 from netwright.model.domain import Domain
@@ -43,7 +44,15 @@ def _title(result: Compiled) -> str:
     return (
         f"{_text(result.problem.target)}\n{_text(network.activation.name)}, width {network.width}, "
         f"depth {network.depth}; {claim}"
+        + "".join(f"; {_text(words)}" for words in result.problem.accuracy.conditions()[:3])
     )
+
+
+def _conditions(result: Compiled, axis: Any) -> None:
+    for end in filter(math.isfinite, result.problem.accuracy.within or ()):
+        axis.axhline(end, color="C2", linestyle="--", label="range")
+    for x, y in result.problem.accuracy.through:
+        axis.plot(x, y, "o", color="C2", label="pinned")
 
 
 def _curves(result: Compiled, points: Array, x: Array, name: str, top: Any, bottom: Any) -> None:
@@ -58,6 +67,17 @@ def _curves(result: Compiled, points: Array, x: Array, name: str, top: Any, bott
         bottom.plot(x, misses if signed else np.linalg.norm(misses, axis=1), linewidth=0.8)
         for sign in (1, -1)[: 1 + signed]:
             bottom.axhline(sign * result.certificate.bound, color="C3", linestyle="--")
+        if problem.accuracy.rtol or problem.accuracy.side:
+            allowance = (
+                problem.accuracy.allowance(norm(theirs))[:, None]
+                if problem.accuracy.is_bounded
+                else np.array(result.certificate.bound)
+            )
+            low, high = (
+                end - theirs.real for end in problem.accuracy.corridor(theirs.real, allowance)
+            )
+            bottom.fill_between(x, low[:, 0] * signed, high[:, 0], color="C2", alpha=0.2)
+    _conditions(result, top)
     for part, style in zip(parts, "-:", strict=False):
         top.plot(
             x, part(ours), style, color="C0", label="network" + ", imaginary part" * (style == ":")
@@ -155,6 +175,7 @@ def _fit(result: Compiled, x: Array, y: Array) -> Figure:
     else:
         top.plot(along, fitted, color="C0", **dots | {"markersize": 1})
     top.legend([top.lines[0], top.lines[-1]], ["samples", "network"])
+    _conditions(result, top)
     bottom.plot(along, misses, color="C0", **dots)
     bottom.set(xlabel=_text(name), ylabel="residual")
     return figure

@@ -45,6 +45,16 @@ Width = Annotated[str | None, Option(metavar="N|min", help="The most units in a 
 Depth = Annotated[int | None, Option(help="The most layers; one hidden layer is 2.")]
 Dtype = Annotated[str, Option(help="float64 or float32.")]
 Seconds = Annotated[float | None, Option(help="Give up after this long.")]
+Rtol = Annotated[float | None, Option(help="The error at x may be tol + rtol * |f(x)|.")]
+Measure = Annotated[str, Option("--minimize", help="With no tolerance: absolute or relative.")]
+Above = Annotated[str | None, Option("--side", help="above or below: never cross the target.")]
+Within = Annotated[str | None, Option(metavar="LO:HI", help="The outputs' range; inf is allowed.")]
+Through = Annotated[list[str] | None, Option(metavar="X=Y", help="A point to meet. Repeat it.")]
+Shapes = Annotated[
+    list[str] | None,
+    Option("--shape", help="increasing, decreasing, convex or concave. Repeat it."),
+]
+Outside = Annotated[str | None, Option(help="clamp: move outside points into the domain.")]
 Out = Annotated[Path | None, Option(help="Save the network: .npz, .onnx or .c.")]
 Plot = Annotated[Path | None, Option(help="Save a picture: .png, .svg or .pdf.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -69,6 +79,25 @@ def _formulas(items: list[str]) -> list[str]:
 
 def _width(text: str | None) -> Any:
     return int(text) if text and text.isdecimal() else text
+
+
+def _conditions(
+    within: str | None,
+    through: list[str] | None,
+    shape: list[str] | None,
+    outside: str | None,
+    **others: Any,
+) -> dict[str, Any]:
+    pairs = [re.split("[=:]", part) for item in through or [] for part in item.split(",")]
+    if any(len(pair) != 2 for pair in pairs):
+        raise InputError("Give each point as --through X=Y, as in --through 0=1.")
+    shapes = [part.strip() for item in shape or [] for part in item.split(",")]
+    return {
+        "within": within,
+        "through": dict(pairs) or None,
+        "shape": shapes or None,
+        "outside": outside,
+    } | others
 
 
 def _check_paths(
@@ -104,6 +133,13 @@ def compile_formula(
     domain: Regions = None,
     tol: Tol = None,
     units: Units = None,
+    rtol: Rtol = None,
+    minimize: Measure = "absolute",
+    side: Above = None,
+    within: Within = None,
+    through: Through = None,
+    shape: Shapes = None,
+    outside: Outside = None,
     activation: Function = None,
     max_width: Width = None,
     max_depth: Depth = None,
@@ -140,6 +176,7 @@ def compile_formula(
             dtype=dtype,
             method=cast(Any, method),
             require_proof=require_proof,
+            **_conditions(within, through, shape, outside, rtol=rtol, minimize=minimize, side=side),
             seconds=seconds,
         )
     _deliver(result, out, plot, as_json)
@@ -159,6 +196,10 @@ def fit(
     tol: Tol = None,
     units: Units = None,
     taps: Annotated[int, Option(help="Use each input at this many times: now, and before.")] = 1,
+    within: Within = None,
+    through: Through = None,
+    shape: Shapes = None,
+    outside: Outside = None,
     activation: Function = None,
     max_width: Width = None,
     max_depth: Depth = None,
@@ -178,6 +219,7 @@ def fit(
             tol=tol,
             units=units,
             taps=taps,
+            **_conditions(within, through, shape, outside),
             activation=activation,
             max_width=_width(max_width),
             max_depth=max_depth,
@@ -212,6 +254,13 @@ def verify(
     target: Annotated[list[str] | None, Option(help="The same, as an option.")] = None,
     domain: Regions = None,
     tol: Tol = None,
+    rtol: Rtol = None,
+    minimize: Measure = "absolute",
+    side: Above = None,
+    within: Within = None,
+    through: Through = None,
+    shape: Shapes = None,
+    outside: Outside = None,
     seconds: Annotated[float, Option(help="Give up after this long.")] = 60,
     as_json: Json = False,
 ) -> None:
@@ -221,7 +270,12 @@ def verify(
     with render.showing_progress():
         texts = _formulas([*(formulas or []), *(target or [])]) or None
         certificate = nw.verify(
-            read(network), texts, (domain and _domain(domain)) or None, tol=tol, seconds=seconds
+            read(network),
+            texts,
+            (domain and _domain(domain)) or None,
+            tol=tol,
+            seconds=seconds,
+            **_conditions(within, through, shape, outside, rtol=rtol, minimize=minimize, side=side),
         )
     fields = {"certificate": render.certificate_fields(certificate)}
     render.show(f"The error is {certificate}", fields, as_json)

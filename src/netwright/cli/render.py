@@ -33,7 +33,9 @@ def _pick(item: Any, names: str) -> dict[str, Any]:
 
 
 def certificate_fields(certificate: Any) -> dict[str, Any]:
-    return _pick(certificate, "kind bound rounding rounding_kind measured worst_point reason")
+    return _pick(
+        certificate, "kind bound rounding rounding_kind relative measured worst_point reason"
+    )
 
 
 def network_fields(network: Any) -> dict[str, Any]:
@@ -45,7 +47,8 @@ def compiled_fields(result: Any) -> dict[str, Any]:
     problem = result.problem
     return {
         "target": problem.target,
-        "domain": problem.domain.spelled(),
+        "domain": problem.stated.spelled(),
+        "conditions": problem.accuracy.conditions(),
         "tol": problem.tol,
         "method": result.method,
         **network_fields(result.network),

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from netwright.arrays import round_up
+from netwright.arrays import NONZERO, round_up
+from netwright.driver.conditional import UnmetError, moved_by, plain, with_conditions
 from netwright.driver.request import Candidate
 from netwright.driver.trial import Trial
 from netwright.errors import OutOfReachError, ToleranceError
 from netwright.measure import suspects
-from netwright.measure.errors import error_in_balls
+from netwright.measure.errors import QUICK, error_in_balls, measure_error
+from netwright.measure.violations import find_violation
+from netwright.model.accuracy import Accuracy
 from netwright.model.problem import Problem
 from netwright.model.target import Formulas, Measurements
 from netwright.prove.checker import Checker, DirectChecker, checkers
@@ -67,7 +70,7 @@ def _unproved(trial: Trial, tol: float, deadline: float, seconds: float) -> Tole
     )
 
 
-def check_tolerance_claim(candidate: Candidate, problem: Problem, seconds: float) -> Certificate:
+def _check_tolerance(candidate: Candidate, problem: Problem, seconds: float) -> Certificate:
     """Prove that the network, run in its dtype, is within the problem's tolerance."""
     trial, tol, deadline = (
         Trial(candidate, problem),
@@ -112,13 +115,14 @@ def _reprove(trial: Trial, checker: Checker, claim: Certificate) -> bool:
     return False
 
 
-def check_stored_claim(compiled: Compiled, seconds: float) -> Certificate:
-    """Check all that the certificate says: its bound, its rounding, and the tolerance."""
+def _check_stored(compiled: Compiled, seconds: float) -> Certificate:
+    """A plain problem's certificate: its bound, its rounding, and the tolerance."""
     problem, claim, deadline = compiled.problem, compiled.certificate, time.monotonic() + seconds
     unseen = 1.0 if isinstance(problem.goal, Measurements) else Candidate.unseen
     hints = (claim.worst_point[None],)
     trial = Trial(
-        Candidate(compiled.network, compiled.method, compiled.witness, None, hints, unseen), problem
+        Candidate(compiled.network, compiled.method, compiled.witness, hints=hints, unseen=unseen),
+        problem,
     )
     if claim.kind != "proved":
         return _check_sampled(trial, claim)
@@ -150,13 +154,72 @@ def check_stored_claim(compiled: Compiled, seconds: float) -> Certificate:
     raise _unproved(trial, claim.total, deadline, seconds)
 
 
-def find_bound(candidate: Candidate, problem: Problem, seconds: float) -> Certificate:
+def _find_bound(candidate: Candidate, problem: Problem, seconds: float) -> Certificate:
     """The tightest bound that can be proved in the time."""
     trial, deadline = Trial(candidate, problem), time.monotonic() + seconds
     for make in _checkers(trial, deadline):
         trial.prove(make, math.inf)
-        if trial.bound <= 1.1 * trial.worst.error:
+        if trial.bound <= 1.1 * trial.worst.error or (candidate.witness and trial.bound < math.inf):
             break
     if (certificate := trial.certificate(math.inf)).kind != "proved":
         raise _unproved(trial, math.inf, deadline, seconds)
     return certificate
+
+
+def _unmet_error(problem: Problem, unmet: UnmetError) -> ToleranceError:
+    if unmet.point is None:
+        return ToleranceError(f"The claim is unproved: {unmet}. Relax it, or raise seconds.")
+    place = problem.domain.show(unmet.point)
+    message = f"The claim is false: {unmet} at the counterexample {place}."
+    return ToleranceError(f"{message} Make a new network, or relax it.", point=unmet.point)
+
+
+def check_new_claim(candidate: Candidate, problem: Problem, seconds: float) -> Certificate:
+    """Prove the problem's tolerance and conditions; or with no tolerance, the best bound."""
+    deadline, witness = time.monotonic() + seconds, candidate.witness
+    if problem.is_plain and not moved_by(problem, witness):
+        return (_check_tolerance if problem.tol else _find_bound)(candidate, problem, seconds)
+    if seen := find_violation(candidate.network, problem, [], math.inf):
+        raise _unmet_error(problem, UnmetError(seen.what, seen.point))
+    inner = plain(problem, witness)
+    if not inner.tol and problem.accuracy.within:  # any finite bound will do
+        worst = measure_error(candidate.network, inner, [], QUICK).error
+        inner = Problem(
+            inner.goal,
+            Accuracy(
+                max(4 * worst, 2 * min(map(abs, problem.accuracy.within)), NONZERO)
+                if not witness
+                else None
+            ),
+        )
+    claim = (
+        _check_tolerance if inner.tol and not (witness and problem.accuracy.rtol) else _find_bound
+    )(candidate, inner, seconds)
+    try:
+        return with_conditions(candidate, problem, claim, deadline)
+    except UnmetError as unmet:
+        raise _unmet_error(problem, unmet) from None
+
+
+def check_stored_claim(compiled: Compiled, seconds: float) -> Certificate:
+    """Check all that the certificate says: its bounds, the tolerance and the conditions."""
+    problem, claim, deadline = compiled.problem, compiled.certificate, time.monotonic() + seconds
+    if problem.is_plain and not moved_by(problem, compiled.witness):
+        return _check_stored(compiled, seconds)
+    inner = replace(claim, bound=claim.bound - moved_by(problem, compiled.witness))
+    found = _check_stored(
+        replace(compiled, problem=plain(problem, compiled.witness), certificate=inner), seconds
+    )
+    candidate = Candidate(compiled.network, compiled.method, compiled.witness)
+    try:
+        found = with_conditions(candidate, problem, found, deadline)
+    except UnmetError as unmet:
+        raise _unmet_error(problem, unmet) from None
+    slack = _SAME if claim.kind == "proved" else 2
+    if found.bound > claim.bound * slack + _NEGLIGIBLE or (found.relative or 0) > (
+        claim.relative or math.inf
+    ) * max(slack, 1.001):
+        raise ToleranceError(
+            f"The stored claim is unproved: the error is {found}. Make a new network."
+        )
+    return found

@@ -10,7 +10,7 @@ import numpy as np
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.sources import SOURCES, Source
 from netwright.arrays import NONZERO, Array, norm
-from netwright.driver.loop import Attempts, Outcome, Route
+from netwright.driver.outcome import Attempts, Outcome, Route
 from netwright.driver.policy import POLICY, Aims
 from netwright.driver.request import Candidate
 from netwright.driver.trial import Trial
@@ -139,6 +139,10 @@ class Construction:
             trial = outcome.trial
             if outcome.settled:
                 return False
+            if outcome.unmet:  # a closer fit leaves the conditions more room
+                aims = replace(aims, share=aims.share / 4)
+                added, own, unfitted, inexact = 0.0, 0.0, True, False
+                continue
             own, added = self._causes(trial, network, witness.program)
             unfitted = own > max(0.1 * self.problem.size / self.tol, 10)
             long = name in _FITTED and network.units > POLICY.long_fit

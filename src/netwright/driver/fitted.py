@@ -1,6 +1,7 @@
 """The routes for samples."""
 
 import bisect
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,15 +10,19 @@ import numpy as np
 from netwright.approximate.circuit.build import circuits
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.sources import Draft, Trouble
+from netwright.approximate.univariate.anchored import anchored
 from netwright.approximate.univariate.piecewise import MAX_PIECES
+from netwright.approximate.univariate.shaped import Gates, through_gates
 from netwright.arrays import Array, norm, round_up
 from netwright.driver.constructed import Construction
-from netwright.driver.loop import Attempts, Log, Route, search
+from netwright.driver.loop import search
+from netwright.driver.outcome import Attempts, Log, Route
 from netwright.driver.plan import has_polylines
 from netwright.driver.request import Candidate, Request
 from netwright.driver.univariate import polyline_candidate
 from netwright.errors import OutOfReachError, ToleranceError
 from netwright.expr.evaluate import evaluate
+from netwright.lower.limiter import limited
 from netwright.measure.errors import at_samples
 from netwright.model.accuracy import Accuracy
 from netwright.model.limits import Limits
@@ -26,6 +31,7 @@ from netwright.model.polyline import Polyline
 from netwright.model.problem import Problem
 from netwright.model.target import Function
 from netwright.regress import segmented, sparse
+from netwright.regress.constrained import constrained
 from netwright.regress.samples import Samples
 from netwright.result.report import FitReport, Residuals
 
@@ -84,6 +90,60 @@ def _polyline_attempts(request: Request, samples: Samples) -> Attempts:
         aim = max(aim - 1.5 * (outcome.result.certificate.total - tol), aim / 2)  # for rounding
 
 
+def _conditioned_attempts(request: Request, samples: Samples) -> Attempts:
+    problem, limits, accuracy = request.problem, request.limits, request.problem.accuracy
+    x, y, held, tol = samples.x[:, 0], samples.y, samples.held, problem.tol
+
+    def within_tol(rows: Array | slice, margin: float) -> Polyline:
+        assert tol
+        at, least, most = _gates(x[rows], y[rows], tol)
+        grid = np.union1d(at, [*dict(accuracy.through), *np.concatenate(problem.domain.box)])
+        # Away from the samples, the corridor is only kept from going wild.
+        room = np.where(np.isin(grid, at), tol - margin, tol + np.ptp(y))
+        low = accuracy.corridor(np.interp(grid, at, most[:, 0]), room, margin)[0]
+        high = accuracy.corridor(np.interp(grid, at, least[:, 0]), room, margin)[1]
+        lo, hi = accuracy.within or (-math.inf, math.inf)
+        pins = [(at, min(max(value, lo + margin), hi - margin)) for at, value in accuracy.through]
+        line = through_gates(Gates(grid, low, high).pinned(pins), accuracy.shape, 2 * len(grid))
+        assert line
+        return line
+
+    def least_squares(rows: Array | slice, margin: float, effort: float) -> Polyline:
+        knots = _extended(
+            segmented.least_squares(x[rows], y[rows], limits.units, effort), problem
+        ).knots
+        pins = np.array([at for at, _ in accuracy.through])
+        # A piece holds two points at most, and cannot run on past one at the edge of the range.
+        forced = [
+            at
+            for at, value in accuracy.through
+            if value in (accuracy.within or ())
+            or np.bincount(np.searchsorted(knots, pins)).max() > 2
+        ]
+        forced = [at for at in forced if knots[0] < at < knots[-1]]
+        if limits.units and forced:
+            fewer = max(limits.units - len(forced), 1)
+            knots = _extended(
+                segmented.least_squares(x[rows], y[rows], fewer, effort), problem
+            ).knots
+        return constrained(np.union1d(knots, forced), x[rows], y[rows, 0], accuracy, margin)
+
+    for roundings in (30, 300, 3000):
+        margin, held_out = roundings * limits.eps * problem.size, None
+        line = within_tol(slice(None), margin) if tol else least_squares(slice(None), margin, 1.0)
+        if held.any() and np.ptp(x[~held]) > 0:
+            held_out = (within_tol(~held, margin) if tol else least_squares(~held, margin, 0.1))(
+                x[held]
+            )
+        candidate = polyline_candidate(line, request, "piecewise")
+        if candidate.network.depth == 2:
+            anchor = int(np.abs(line.slopes).argmin())
+            layers = anchored(line, anchor, accuracy, limits.dtype, limits.weight)
+            candidate = Candidate(Network(layers, limits.activation), "piecewise")
+        if (yield _reported(candidate, samples, held_out)).accepted:
+            return
+
+
 def _lower(model: sparse.Polynomial, offset: Array, accuracy: float, limits: Limits) -> Network:
     """The polynomial as a network, within `accuracy` of it if possible."""
     roots, domain = model.formulas(offset), model.domain
@@ -123,6 +183,8 @@ def _polynomial_attempts(request: Request, samples: Samples) -> Attempts:
     if tol and worst(model) < tol:
         accuracy = (tol - worst(model)) / 2
     network, held_out = _lower(model, offset, accuracy, request.limits), None
+    if request.problem.accuracy.within:
+        network = limited(network, *request.problem.accuracy.within)
     if held.any():  # the blind fit's values, with what lowering adds to them
         held_out = blind(x[held]) + network(x[held]) - model(x[held])
     yield _reported(Candidate(network, "polynomial"), samples, held_out)
@@ -131,7 +193,9 @@ def _polynomial_attempts(request: Request, samples: Samples) -> Attempts:
 def plan_fit(request: Request, _log: Log) -> Iterator[Route]:
     samples = request.problem.goal
     assert isinstance(samples, Samples)
-    if has_polylines(request):
+    if has_polylines(request) and request.problem.is_plain:
         yield Route("piecewise", partial(_polyline_attempts, request, samples))
+    elif has_polylines(request) and request.problem.outputs == 1:
+        yield Route("piecewise", partial(_conditioned_attempts, request, samples))
     else:
         yield Route("polynomial", partial(_polynomial_attempts, request, samples))

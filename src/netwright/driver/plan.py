@@ -9,8 +9,10 @@ from functools import partial
 from netwright.activation.analysis import Analysis, analyze
 from netwright.approximate.sources import SOURCES, ranked, registers
 from netwright.driver.check import check_target
+from netwright.driver.conditional import stand_in
 from netwright.driver.constructed import Construction, widths
-from netwright.driver.loop import Log, Route
+from netwright.driver.corridors import corridor_attempts
+from netwright.driver.outcome import Log, Route
 from netwright.driver.refined import MOST_DIMENSIONS, is_within_reach, refine_to_size, refine_within
 from netwright.driver.request import Candidate, Method, Request
 from netwright.driver.univariate import continuum_attempts, piecewise_attempts
@@ -36,9 +38,9 @@ def _analysis(request: Request) -> Analysis:
 
 
 def _constructed(request: Request, method: Method) -> Iterator[Route]:
-    problem, limits = request.problem, request.limits
+    (problem, outward), limits = stand_in(request.problem), request.limits
     names = ranked(problem, limits.activation) if method == "auto" else [str(method)]
-    routes = Construction(problem).routes
+    routes = Construction(problem, outward).routes
     if _analysis(request).verdict != "not universal":
         return routes(limits, {name: SOURCES[name] for name in names})
     # Doubling needs |u|^2, and more width cannot help.
@@ -48,7 +50,8 @@ def _constructed(request: Request, method: Method) -> Iterator[Route]:
 
 def _embedded(request: Request) -> Iterator[Route]:
     """For CReLU: a real ReLU circuit for the real and imaginary parts."""
-    problem, limits, goal = request.problem, request.limits, request.problem.goal
+    (problem, displaced), limits = stand_in(request.problem), request.limits
+    goal = problem.goal
     if not (
         limits.activation.is_complex
         and limits.activation.ramp_of_parts
@@ -59,7 +62,7 @@ def _embedded(request: Request) -> Iterator[Route]:
     def outward(real: Candidate) -> Candidate:
         assert real.witness
         network = embed(real.network, goal.domain, limits.activation)
-        return Candidate(network, real.method, replace(real.witness, twin=True))
+        return displaced(Candidate(network, real.method, replace(real.witness, twin=True)))
 
     twin = Problem(twin_goal(goal), problem.accuracy)
     try:
@@ -92,12 +95,14 @@ def _refined(request: Request, log: Log) -> Iterator[Route]:
 
 def _automatic(request: Request, log: Log) -> Iterator[Route]:
     """Sturdy networks first. The constructions serve where those are out of reach."""
-    problem, limits = request.problem, request.limits
+    (problem, outward), limits = stand_in(request.problem), request.limits
     if limits.bits:  # no construction has such weights
         yield from _refined(request, log)
         return
-    promising = is_within_reach(problem, limits) and _analysis(request).verdict != "not universal"
-    limited = limits.units or limits.weight < math.inf
+    promising = (
+        is_within_reach(request.problem, limits) and _analysis(request).verdict != "not universal"
+    )
+    limited = limits.units or limits.weight < math.inf or request.problem.accuracy.through
     if limits.narrowest or is_piecewise_linear(limits.activation):
         # Folds are quick and often sturdy, and the constructions find the least width.
         yield from _constructions(request, "auto", log)
@@ -111,7 +116,9 @@ def _automatic(request: Request, log: Log) -> Iterator[Route]:
         yield from _refined(request, log)
     loose = problem.accuracy.limit >= _LEAST_MILD * problem.size
     if loose and not log.sturdy and isinstance(problem.goal, Formulas):
-        mild = Construction(problem, mild=True).routes(limits, {"circuit": SOURCES["circuit"]})
+        mild = Construction(problem, outward, mild=True).routes(
+            limits, {"circuit": SOURCES["circuit"]}
+        )
         yield next(mild)
     if not log.accepted:
         yield from _constructions(request, "auto", log)
@@ -135,10 +142,13 @@ def plan(method: Method, request: Request, log: Log) -> Iterator[Route]:
     if method.startswith("continuum"):
         yield Route(method, partial(continuum_attempts, request, method == "continuum"))
     elif method in ("auto", "piecewise") and has_polylines(request) and not request.limits.bits:
-        yield Route("piecewise", partial(piecewise_attempts, request))
-    if method in UNIVARIATE or log.accepted:
+        if request.problem.is_plain:
+            yield Route("piecewise", partial(piecewise_attempts, request))
+        elif request.problem.outputs == 1:
+            yield Route("piecewise", partial(corridor_attempts, request))
+    if method in UNIVARIATE or log.accepted or any(request.problem.endless):
         return
-    if not request.problem.tol:
+    if not request.problem.accuracy.is_bounded:
         yield from _sized(request, method)
     elif method == "auto":
         yield from _automatic(request, log)

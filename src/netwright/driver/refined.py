@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Generator
+from dataclasses import replace
+
+import numpy as np
 
 from netwright.arrays import NONZERO, norm
-from netwright.driver.loop import Attempts, Outcome
+from netwright.driver.outcome import Attempts, Outcome
 from netwright.driver.request import Candidate, Request
 from netwright.errors import require
 from netwright.model.limits import Limits
@@ -29,7 +32,9 @@ def is_within_reach(problem: Problem, limits: Limits) -> bool:
     """Whether the search can pay."""
     reach = _REACH.get(problem.domain.dimension, math.inf)
     spread = float(norm(problem.typical - problem.typical.mean(axis=0)).max())
-    relative = problem.accuracy.limit / (spread + NONZERO)
+    relative = np.quantile(problem.accuracy.allowance(norm(problem.typical)), 0.1) / (
+        spread + NONZERO
+    )
     if relative < max(reach, 8 * limits.eps):
         return False
     if is_piecewise_linear(limits.activation):
@@ -41,11 +46,13 @@ def _offers(fit: Fit, limits: Limits, goal: float) -> Generator[Candidate, Outco
     """Offer a fit, and polish it where the trial finds it wanting. True once it is accepted."""
     for _ in range(3):
         outcome = yield Candidate(fit.network(limits), "refine")
-        trial, tol = outcome.trial, fit.pool.problem.accuracy.limit
+        trial, tol = outcome.trial, outcome.trial.problem.accuracy.limit
         if outcome.accepted:
             return True
         fit.pool.add(trial.worst.points[:64])
-        if trial.worst.error <= tol:  # the proof or the rounding needs more room
+        if outcome.unmet and outcome.unmet.point is not None:
+            fit.pool.add(outcome.unmet.point[None])
+        if trial.worst.error <= tol:  # the proof, a condition or the rounding needs more room
             goal = min(goal, fit.error) * 0.7
         fit.polish(goal, 30)
         if fit.error > 1.05 * goal:
@@ -57,7 +64,7 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
     """The smallest network on the ladder that meets the tolerance."""
     problem, limits = request.problem, request.limits
     ladder = Ladder(problem, limits)
-    goal, rungs = _AIM * problem.accuracy.limit / ladder.pool.scale, ladder.rungs()
+    goal, rungs = _AIM * ladder.pool.tol / ladder.pool.scale, ladder.rungs()
     rungs = [
         u
         for u in rungs
@@ -86,7 +93,7 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
         if ladder.work > _WORK or _is_hopeless(misses, rungs[-1]):
             break
     require(best, "no shape fits within the limits")
-    if best and not limits.bits:
+    if best and not limits.bits and problem.is_plain:
         best.measure()
         if best.error > goal:
             yield Candidate(best.network(limits), "refine")  # for the refusal's figure
@@ -107,5 +114,14 @@ def refine_to_size(request: Request) -> Attempts:
     ladder = Ladder(request.problem, request.limits)
     rungs = ladder.rungs()
     require(rungs, "no shape fits within the limits")
-    fit = ladder.on_rung(rungs[-1], 0.0, 1.5)
-    yield Candidate(fit.network(request.limits), "refine")
+    fit, accuracy = ladder.on_rung(rungs[-1], 0.0, 1.5), request.problem.accuracy
+    outcome = yield Candidate(fit.network(request.limits), "refine")
+    if outcome.unmet:  # now that the error is known, aim at the middle of a corridor of that size
+        error = 3 * fit.error * ladder.pool.scale / ladder.pool.tol
+        if accuracy.minimize == "relative":
+            accuracy = replace(accuracy, minimize="absolute", rtol=error)
+        else:
+            accuracy = replace(accuracy, tol=error)
+        bounded = replace(request.problem, accuracy=accuracy)
+        fit = Ladder(bounded, request.limits).on_rung(rungs[-1], 0.0, 1.5)
+        yield Candidate(fit.network(request.limits), "refine")

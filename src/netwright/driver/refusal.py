@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from netwright.activation.analysis import Analysis, analyze
 from netwright.arrays import round_up
+from netwright.driver.outcome import Log
 from netwright.driver.request import Request
-from netwright.driver.trial import Trial
 from netwright.errors import NetwrightError, NotUniversalError, ToleranceError
 from netwright.model.limits import Limits
 from netwright.model.problem import Problem
@@ -30,7 +30,11 @@ def _steps(request: Request, best: Compiled | None, analysis: Analysis) -> list[
     problem, limits = request.problem, request.limits
     error = best.certificate.total if best else math.inf
     steps = ["raise tol"] if problem.tol else []
-    if problem.accuracy.limit < error < problem.size:  # a larger tol would allow any network
+    if problem.accuracy.rtol:
+        steps.append("raise rtol")
+    elif (
+        problem.is_plain and problem.accuracy.limit < error < problem.size
+    ):  # a larger tol would allow any network
         steps = [f"raise tol to {round_up(1.1 * error, 2)}"]
     if limits.width < (analysis.width or 0):
         steps.append(f"raise max_width ({analysis.width} makes this activation universal)")
@@ -54,7 +58,12 @@ def _steps(request: Request, best: Compiled | None, analysis: Analysis) -> list[
 
 
 def _miss(problem: Problem, best: Compiled | None) -> str:
-    start = f"tol={problem.tol:g} was not reached. " if problem.tol else "No network was found. "
+    asked = [
+        f"{name}={value:g}"
+        for name, value in (("tol", problem.tol), ("rtol", problem.accuracy.rtol))
+        if value
+    ]
+    start = f"{' with '.join(asked)} was not reached. " if asked else "No network was found. "
     if not best or not best.certificate.total < math.inf:
         return start
     error = round_up(best.certificate.total)
@@ -64,21 +73,28 @@ def _miss(problem: Problem, best: Compiled | None) -> str:
     return f"{start}The best network found has an error of {error}. "
 
 
-def refusal(
-    request: Request, trial: Trial | None, obstacles: dict[str, str], out_of_time: bool
-) -> NetwrightError:
-    problem, limits, best = request.problem, request.limits, None
-    if trial:
-        if trial.result.certificate.total <= problem.accuracy.limit and not out_of_time:
-            trial.sample()  # the caller may use this network, so its figure must be thorough
-        best = replace(trial.result, certificate=trial.certificate(problem.accuracy.limit))
+def _best(log: Log) -> Compiled | None:
+    if not log.best:
+        return None
+    trial, limit = log.best.trial, log.best.trial.problem.accuracy.limit
+    if trial.result.certificate.kind != "proved" and trial.seen <= limit and not log.out_of_time:
+        trial.sample()  # the caller may use this network, so its figure must be thorough
+    return replace(trial.result, certificate=trial.certificate(limit))
+
+
+def refusal(request: Request, log: Log) -> NetwrightError:
+    problem, limits, best = request.problem, request.limits, _best(log)
     point = best.certificate.worst_point if best else None
-    if out_of_time:
+    if log.out_of_time:
         message = f"Time ran out after {request.seconds:g} s. {_miss(problem, best)}"
         return ToleranceError(f"{message}Raise seconds or tol.", best, point)
     analysis = analyze(limits.activation, len(problem.domain.regions), problem.outputs)
     steps = ", ".join([*_steps(request, best, analysis), "or choose another activation"])
-    if best and best.certificate.total <= problem.accuracy.limit:
+    if log.best and (unmet := log.best.unmet):
+        place = "" if unmet.point is None else f" at {problem.domain.show(unmet.point)}"
+        message = f"The best network is near enough, but {unmet}{place}."
+        return ToleranceError(f"{message} You can drop a condition, {steps}.", best, unmet.point)
+    if best and best.certificate.total <= best.problem.accuracy.limit:
         advice = f"You can {steps}" if isinstance(problem.goal, Formulas) else "Give a formula"
         return ToleranceError(
             f"The error was not proved: {best.certificate.reason}. {advice}. To accept a network "
@@ -87,7 +103,7 @@ def refusal(
         )
     if obstacle := _not_universal(analysis, limits):
         return NotUniversalError(_miss(problem, best) + obstacle)
-    causes = "".join(f"The {name} route failed: {why}. " for name, why in obstacles.items())
+    causes = "".join(f"The {name} route failed: {why}. " for name, why in log.obstacles.items())
     if analysis.verdict != "universal":
         causes += f"The activation may be the cause: {analysis.reason} "
     return ToleranceError(f"{_miss(problem, best)}{causes}You can {steps}.", best, point)

@@ -30,6 +30,7 @@ class Request:
     limits: Limits
     require_proof: bool = False
     seconds: float = math.inf
+    clamp: bool = False  # whether the network is to move outside points into the domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,5 +42,6 @@ class Candidate:
     witness: Witness | None = None
     report: FitReport | None = None
     hints: tuple[Array, ...] = ()  # points at which earlier attempts missed
+    tol: float | None = None  # of the plain problem that it was built for, if one stood in
     # How far a search for the worst point may stop short of its peak, for this kind of network.
     unseen: float = 1.02

@@ -10,9 +10,10 @@ from netwright.approximate.neuron import Neuron
 from netwright.approximate.univariate import piecewise
 from netwright.approximate.univariate.continuum import continuum, error_constant
 from netwright.approximate.univariate.ramps import ramp_block
+from netwright.approximate.univariate.shaped import Gates, through_gates
 from netwright.arrays import NONZERO, Array, norm
 from netwright.driver.check import jump_error, pole_error
-from netwright.driver.loop import Attempts
+from netwright.driver.outcome import Attempts
 from netwright.driver.request import Candidate, Request
 from netwright.errors import InputError, OutOfReachError
 from netwright.lower import carry
@@ -71,7 +72,18 @@ def _refuse_jumps(problem: Problem, x: Array, y: Array, tol: float) -> None:
         raise jump_error(problem.domain, x[k + 1 : k + 2], rises[k])
 
 
-class _Curve:
+def _keeping_sign(line: Polyline, x: Array, y: Array, tol: float) -> Polyline:
+    """If the target never changes sign: as few pieces that do not either, if there are any."""
+    sign = 1 if y.min() >= 0 else -1 if y.max() <= 0 else 0
+    margin = piecewise.FINE * tol  # for rounding
+    if y.shape[1] > 1 or not sign or not y.any() or (sign * line.values).min() >= margin:
+        return line
+    gates = Gates(x, np.maximum(sign * y[:, 0] - tol, margin), sign * y[:, 0] + tol)
+    found = through_gates(gates, (), len(line.knots) - 1)
+    return Polyline(found.knots, sign * found.values) if found else line
+
+
+class TargetCurve:
     """The target, as polylines."""
 
     def __init__(self, problem: Problem) -> None:
@@ -97,7 +109,7 @@ class _Curve:
             if error > guess / 2:
                 break
             guess = error
-        return line
+        return _keeping_sign(line, x, y, 1.005 * error)
 
     def within(self, tol: float) -> Polyline:
         problem, exact = self.problem, self.exact
@@ -111,17 +123,15 @@ class _Curve:
         found = piecewise.within(x, y, tol * (1 - 1.1 * piecewise.FINE))
         if found is None:
             raise OutOfReachError(f"it needs more than {piecewise.MAX_PIECES:,} linear pieces")
-        return (
-            exact
-            if exact and len(exact.knots) <= len(found.knots) and found.slopes.any()
-            else found
-        )
+        if exact and len(exact.knots) <= len(found.knots) and found.slopes.any():
+            return exact
+        return _keeping_sign(found, x, y, tol * (1 - 1.1 * piecewise.FINE))
 
 
-def _most_pieces(request: Request) -> int | None:
+def most_pieces(request: Request) -> int | None:
     """If a size is asked for, and no tolerance. A layer that carries gives up two of its units."""
     limits, carried = request.limits, 1 + request.problem.outputs
-    if request.problem.tol:
+    if request.problem.accuracy.is_bounded:
         return None
     units = limits.units or math.inf
     if min(units, limits.width * (limits.depth - 1)) <= limits.width:
@@ -135,8 +145,8 @@ def piecewise_attempts(request: Request) -> Attempts:
 
     The checker steers: where it finds a feature that sampling missed, the fit is repeated.
     """
-    problem, units = request.problem, _most_pieces(request)
-    curve, tol = _Curve(problem), problem.accuracy.limit
+    problem, units = request.problem, most_pieces(request)
+    curve, tol = TargetCurve(problem), problem.accuracy.limit
     aim = tol - min(0.01 * tol, 2000 * request.limits.eps * problem.size)  # room for rounding
     for _ in range(_ATTEMPTS):
         line = curve.of_size(units) if units else curve.within(aim)

@@ -96,12 +96,17 @@ def limit_balls(roots: Sequence[Expr], point: Sequence[Any]) -> list[Any]:
 
 
 def evaluate_accurately(roots: Sequence[Expr], coordinates: Array, accuracy: float) -> Array:
-    """A real graph at rows of coordinates, in high precision where float64 errs by `accuracy`."""
+    """A real graph at rows of coordinates, in high precision where float64 errs by `accuracy`.
+
+    An `accuracy` of 0 asks for ten correct digits everywhere.
+    """
     columns = list(np.ascontiguousarray(coordinates.T))
     values = evaluate(roots, columns).astype(float)
     with quiet():
         doubt = np.abs(values - evaluate(roots, columns, _Shaken()))
-        doubt = np.nan_to_num(doubt - 64 * EPS * np.abs(values), nan=np.inf).max(axis=1)
+        doubt = np.nan_to_num(
+            doubt - (64 * EPS if accuracy else 1e-10) * np.abs(values), nan=np.inf
+        ).max(axis=1)
     doubtful = np.flatnonzero(doubt > accuracy)
     for row in doubtful[np.argsort(-doubt[doubtful])[:_MOST_RECOMPUTED]]:
         balls = limit_balls(roots, coordinates[row].tolist())

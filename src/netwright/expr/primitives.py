@@ -51,6 +51,10 @@ class Primitive:
     # The same, as operations in this very order, where algebra would undo a compensated sum.
     steps: Callable[[Any, Any], Any] | None = None
     inaccuracy: Inaccuracy = Inaccuracy()
+    # Formulas that it is within 2 exp(-|x|) of, for x below -1 and above 1; and whether it is
+    # only within 1 / |x| of them.
+    asymptotes: tuple[str, str] = ("", "")
+    slow: bool = False
 
     @property
     def arity(self) -> int:
@@ -99,6 +103,7 @@ PRIMITIVES = {
         values=(0, math.inf),
         exact={Fraction(0): 1}.get,
         names=("exp",),
+        asymptotes=("0", ""),
         spellings=_spelled("exp"),
         inaccuracy=Inaccuracy(relative=2),
     ),
@@ -157,6 +162,7 @@ PRIMITIVES = {
         values=(-1, 1),
         exact={Fraction(0): 0}.get,
         names=("tanh",),
+        asymptotes=("-1", "1"),
         spellings=_spelled("tanh"),
         inaccuracy=Inaccuracy(relative=4),
     ),
@@ -168,6 +174,7 @@ PRIMITIVES = {
         values=(-1, 1),
         exact={Fraction(0): 0}.get,
         names=("erf",),
+        asymptotes=("-1", "1"),
         spellings=_spelled("erf"),
         inaccuracy=Inaccuracy(absolute=5),
     ),
@@ -179,6 +186,8 @@ PRIMITIVES = {
         values=(-_ABOVE_HALF_PI, _ABOVE_HALF_PI),
         exact={Fraction(0): 0}.get,
         names=("arctan", "atan"),
+        asymptotes=("-pi/2", "pi/2"),
+        slow=True,
         spellings=_spelled("atan"),
         inaccuracy=Inaccuracy(relative=4),
     ),
@@ -202,6 +211,7 @@ PRIMITIVES = {
         series.softplus,
         values=(0, math.inf),
         names=("softplus",),
+        asymptotes=("0", "x"),
         macro="relu(x)+log1p(exp(-abs(x)))",
         inaccuracy=Inaccuracy(relative=4),
     ),

@@ -12,6 +12,7 @@ from string import Template
 import numpy as np
 
 from netwright.expr.evaluate import to_float
+from netwright.expr.graph import Expr
 from netwright.expr.interpret import Backend
 from netwright.expr.primitives import PRIMITIVES
 from netwright.expr.rewrite import apply_graph
@@ -42,7 +43,7 @@ void ${name}_eval(const $real *x, $real *y)
 {
     $real state[$slots];
     for (long k = 0; k < $inputs; k++)
-        state[k] = x[k];
+        state[k] = x[k];$clamp
     for (long j = 0; j < $rows; j++) {
         const $real *bias = ${name}_weights + $parts * ($count + j);
         $real *v = j < $hidden ? state + ${name}_slots[j] : y + $parts * (j - $hidden);
@@ -112,6 +113,23 @@ class _Writer(Backend):
     def spells(self, op: str) -> bool:
         return "c" in PRIMITIVES[op].spellings
 
+    def in_place(self, graph: tuple[Expr, ...], array: str, start: int) -> list[str]:
+        """The lines that apply a graph to some entries of an array."""
+        first = len(self.lines)
+        values = [self.define(f"{array}[{start + k}]") for k in range(len(graph))]
+        results = apply_graph(graph, self, values)
+        # A part that the graph does not read must not cause a warning.
+        unused = [
+            f"(void){value.name};"
+            for k, value in enumerate(values)
+            if not any(k in e.variables for e in graph)
+        ]
+        return [
+            *self.lines[first:],
+            *unused,
+            *(f"{array}[{start + k}] = {r.name};" for k, r in enumerate(results)),
+        ]
+
 
 def _comment(text: str) -> str:
     """Users' text cannot end the comment, start another, or form a trigraph."""
@@ -134,7 +152,9 @@ def _domain_tests(domain: Domain, parts: int, slack: float) -> list[str]:
         sides = [(f"x[{at}]", left, right), (f"x[{at + 1}]", bottom, top)][:parts]
         if isinstance(region, Round):
             sides = [(f"hypot(x[{at}] - ({cx!r}), x[{at + 1}] - ({cy!r}))", inner, outer)]
-        tests += [f"{x} >= {lo!r} && {x} <= {hi!r}" for x, lo, hi in sides]
+        tests += [
+            f"{x} >= {lo!r} && {x} <= {hi!r}".replace("inf", "INFINITY") for x, lo, hi in sides
+        ]
     return tests
 
 
@@ -142,9 +162,9 @@ def source(network: Network, compiled: Compiled | None, stem: str) -> str:
     name = re.sub(r"^(?![A-Za-z])", "net_", re.sub(r"\W", "_", stem, flags=re.ASCII))
     packed, parts = network.engine.packed, len(network.activation.graph)
     writer, (hidden, slots, rows) = _Writer(packed.weights.dtype == np.float32), packed.counts
-    values = [writer.define(f"v[{k}]") for k in range(parts)]
-    results = apply_graph(network.activation.graph, writer, values)
-    lines = [*writer.lines, *(f"v[{k}] = {value.name};" for k, value in enumerate(results))]
+    lines, clamp = writer.in_place(network.activation.graph, "v", 0), []
+    for k, graph in enumerate(network.clamp.nearest_graphs(parts) if network.clamp else ()):
+        clamp += writer.in_place(graph, "state", k * parts)
     indices = {
         "starts": packed.starts,
         "sources": packed.sources * parts,
@@ -168,6 +188,7 @@ def source(network: Network, compiled: Compiled | None, stem: str) -> str:
         stack=slots * parts * packed.weights.itemsize,
         tables="\n".join(tables),
         activation=textwrap.indent("\n".join(lines), "    "),
+        clamp="".join(f"\n    {line}" for line in clamp),
         slots=slots * parts,
         rows=rows,
         hidden=hidden,
@@ -177,7 +198,7 @@ def source(network: Network, compiled: Compiled | None, stem: str) -> str:
         accumulate=_REAL_SUM if parts == 1 else _COMPLEX_SUM,
     )
     if compiled:
-        tests = _domain_tests(compiled.problem.domain, parts, edge_slack(network.dtype))
+        tests = _domain_tests(compiled.problem.stated, parts, edge_slack(network.dtype))
         text += _IN_DOMAIN.substitute(
             name=name, real=writer.real, tests="\n        && ".join(tests)
         )

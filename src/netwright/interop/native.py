@@ -1,13 +1,14 @@
 """The native format: a NumPy .npz archive of plain arrays."""
 
 import itertools
+import json
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from netwright.errors import InputError
-from netwright.interop.record import FORMAT, check_format, from_record, to_record
+from netwright.interop.record import FORMAT, check_format, from_record, read_clamp, to_record
 from netwright.model.activation import named
 from netwright.model.network import Network, check_size
 from netwright.result.compiled import Compiled
@@ -24,6 +25,7 @@ def write(network: Network, compiled: Compiled | None, stream: BinaryIO) -> None
         sizes=network.sizes,
         weights=np.concatenate([weight.ravel() for weight, _ in network.layers]),
         biases=np.concatenate([bias for _, bias in network.layers]),
+        clamp=json.dumps(network.clamp and network.clamp.spelled()),
         record=(to_record(compiled) if compiled else "").encode(),
     )
 
@@ -44,5 +46,12 @@ def read(path: Path) -> Compiled | Network:
         biases = np.split(archive["biases"], np.cumsum(sizes[1:-1], dtype=int))
         layers = [(w.reshape(s), b) for w, s, b in zip(weights, shapes, biases, strict=True)]
         activation = named(archive["activation"].item(), archive["activation_name"].item())
-        network, record = Network(layers, activation), archive["record"].item()
+        network, record = (
+            Network(
+                layers,
+                activation,
+                read_clamp(archive["clamp"].item() if "clamp" in archive else "null"),
+            ),
+            archive["record"].item(),
+        )
     return from_record(record, network) if record else network

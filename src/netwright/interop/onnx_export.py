@@ -69,6 +69,8 @@ class _Graph:
 
     def build(self, scanned: bool) -> Any:
         network, x = self.network, "input"
+        if network.clamp:
+            x = self.nodes.clamp(network.clamp, len(network.activation.graph), x)
         *hidden, final = _real_layers(network, network.width if scanned else None)
         for k, layer in enumerate(hidden[:1] if scanned else hidden):
             x = self.hidden(x, *self.store(k, *layer), k == 0)
@@ -104,11 +106,12 @@ def to_model(network: Network, compiled: Compiled | None) -> Any:
         "activation": network.activation.formula,
         "activation_name": network.activation.name,
         "sizes": json.dumps(network.sizes),
+        "clamp": json.dumps(network.clamp and network.clamp.spelled()),
     }
     if compiled:
         metadata |= {
             "target": compiled.problem.target,
-            "domain": str(compiled.problem.domain),
+            "domain": str(compiled.problem.stated),
             "certificate": str(compiled.certificate),
             "record": to_record(compiled),
         }

@@ -20,6 +20,7 @@ from netwright.expr.parse import instance
 from netwright.expr.primitives import PRIMITIVES
 from netwright.expr.rewrite import apply_graph
 from netwright.model.activation import Activation, as_activation
+from netwright.model.domain import Domain
 from netwright.runtime.coefficients import erf_far, erf_near
 
 # Operators for whole functions. ONNX Runtime has all but the first in float32 alone.
@@ -152,3 +153,12 @@ class Nodes(Backend):
 
     def spells(self, op: str) -> bool:
         return "onnx" in PRIMITIVES[op].spellings
+
+    def clamp(self, domain: Domain, parts: int, name: str) -> str:
+        """Each row of points, moved to the nearest point of the domain."""
+        columns = iter(self.emit("Split", [name], len(domain.regions) * parts, axis=1))
+        moved = [
+            self._formula(graph, [next(columns) for _ in graph])
+            for graph in domain.nearest_graphs(parts)
+        ]
+        return self.emit("Concat", [part for value in moved for part in value], axis=1)[0]

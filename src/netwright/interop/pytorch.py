@@ -21,15 +21,29 @@ def _require_torch() -> None:
         raise NetwrightError("This needs PyTorch: install it with `pip install torch`.")
 
 
-def to_torch(result: Compiled | Network) -> "torch.nn.Sequential":
-    """A torch.nn.Sequential in the network's dtype. From a Compiled, it has a `domain` too."""
+def to_torch(result: Compiled | Network, elementwise: bool = False) -> "torch.nn.Module":
+    """A network as a PyTorch module, in the network's dtype.
+
+    Args:
+        result: The network. From a Compiled, the module also has its `domain`.
+        elementwise: Whether to map a tensor of any shape and dtype, as an activation does.
+
+    Returns:
+        A torch.nn.Sequential that maps (points, n) to (points, m); or the elementwise module.
+
+    Raises:
+        InputError: `elementwise` was asked of a network with several inputs or outputs.
+        NetwrightError: PyTorch is not installed.
+    """
     network = network_of(result)
+    if elementwise and (network.inputs, network.outputs) != (1, 1):
+        raise InputError("elementwise needs a network of one input and one output: leave it out.")
     _require_torch()
     import torch
 
-    from netwright.interop.torch_layers import as_module
+    from netwright.interop.torch_layers import Clamp, Elementwise, as_module
 
-    modules: list[torch.nn.Module] = []
+    modules: list[torch.nn.Module] = [Clamp(network.clamp.spelled())] if network.clamp else []
     activation = as_module(network.activation)
     for weight, bias in network.layers:
         linear = torch.nn.Linear(
@@ -38,8 +52,10 @@ def to_torch(result: Compiled | Network) -> "torch.nn.Sequential":
         linear.weight, linear.bias = (torch.nn.Parameter(torch.tensor(a)) for a in (weight, bias))
         modules += [linear, activation]
     stack: Any = torch.nn.Sequential(*modules[:-1])
+    if elementwise:
+        stack = Elementwise(stack)
     if isinstance(result, Compiled):
-        stack.domain = result.problem.domain.spelled()
+        stack.domain = result.problem.stated.spelled()
     return stack
 
 

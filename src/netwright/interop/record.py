@@ -7,9 +7,9 @@ from typing import Any, get_args
 import numpy as np
 
 from netwright.arrays import Array, as_pairs
-from netwright.errors import InputError, check_count, check_tolerance
+from netwright.errors import InputError, check_count
 from netwright.expr.graph import from_table, to_table
-from netwright.model.accuracy import Accuracy
+from netwright.model.accuracy import Accuracy, read_accuracy
 from netwright.model.domain import Domain
 from netwright.model.network import Network
 from netwright.model.problem import Problem
@@ -73,6 +73,7 @@ def _pack_witness(witness: Witness) -> dict[str, Any]:
         "outputs": program.outputs,
         "roles": witness.roles.T.tolist(),
         "twin": witness.twin,
+        "displacement": [witness.scale, witness.shift],
         "base": _pack(np.array(witness.base, complex)),
     }
 
@@ -100,7 +101,19 @@ def _unpack_witness(packed: dict[str, Any], domain: Domain) -> Witness:
     roles = np.array(packed["roles"], int).reshape(2, -1).T
     twin = bool(packed.get("twin"))
     program = Program(domain.as_box() if twin else domain, steps, stages, tuple(packed["outputs"]))
-    return Witness(program, roles, (base, a, b), twin)
+    return Witness(
+        program, roles, (base, a, b), twin, *map(float, packed.get("displacement", (1, 0)))
+    )
+
+
+def _pack_conditions(accuracy: Accuracy) -> dict[str, Any]:
+    """As the arguments of `compile`. JSON has no infinity, so a range is text."""
+    within = accuracy.within and ":".join(map(repr, accuracy.within))
+    fields = asdict(accuracy) | {
+        "within": within,
+        "through": {repr(x): y for x, y in accuracy.through},
+    }
+    return {name: value for name, value in fields.items() if name != "tol"}
 
 
 def to_record(compiled: Compiled) -> str:
@@ -113,6 +126,8 @@ def to_record(compiled: Compiled) -> str:
         "label": goal.label,
         "domain": problem.domain.spelled(),
         "tol": problem.tol,
+        "conditions": _pack_conditions(problem.accuracy),
+        "endless": problem.endless,
         "method": compiled.method,
         "certificate": certificate | {"worst_point": _pack(certificate["worst_point"])},
         "original": original,
@@ -152,6 +167,7 @@ def _unpack_certificate(claim: dict[str, Any], inputs: int) -> Certificate:
         _unpack(claim["worst_point"]).reshape(inputs),
         str(claim["reason"]),
         _one_of(claim.get("rounding_kind", "measured"), RoundingKind),  # format 1 has none
+        None if claim.get("relative") is None else float(claim["relative"]),
         str(claim["subject"]),
     )
 
@@ -168,12 +184,25 @@ def _unpack_report(report: dict[str, Any]) -> FitReport:
 
 def from_record(text: str | bytes, network: Network) -> Compiled:
     record = json.loads(text)
-    goal, tol = _unpack_goal(record, network), record["tol"]
+    goal = _unpack_goal(record, network)
+    left, right = map(bool, record.get("endless", (False, False)))
+    accuracy = read_accuracy(goal.domain, record["tol"], **record.get("conditions", {}))
+    if (
+        (left and goal.domain.box[0][0] >= 0)
+        or (right and goal.domain.box[1][0] <= 0)
+        or ((left or right) and goal.domain.dimension > 1)
+    ):
+        raise ValueError("an infinite end does not lie beyond its core")
     return Compiled(
         network,
         _unpack_certificate(record["certificate"], network.inputs),
-        Problem(goal, Accuracy(None if tol is None else check_tolerance(tol))),
+        Problem(goal, accuracy, (left, right)),
         str(record["method"]),
         record["witness"] and _unpack_witness(record["witness"], goal.domain),
         record["report"] and _unpack_report(record["report"]),
     )
+
+
+def read_clamp(text: str) -> Domain | None:
+    regions = json.loads(text)
+    return None if regions is None else Domain.of(regions)

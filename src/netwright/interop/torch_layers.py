@@ -6,10 +6,12 @@ from typing import Any
 import torch
 
 from netwright.expr.evaluate import to_float
+from netwright.expr.graph import Expr
 from netwright.expr.interpret import Backend
 from netwright.expr.primitives import PRIMITIVES
 from netwright.expr.rewrite import apply_graph
 from netwright.model.activation import Activation, as_activation
+from netwright.model.domain import Domain
 
 _STOCK = {
     "relu": torch.nn.ReLU,
@@ -47,6 +49,12 @@ class _Tensors(Backend):
         return "torch" in PRIMITIVES[op].spellings
 
 
+def _applied(graph: tuple[Expr, ...], z: torch.Tensor) -> torch.Tensor:
+    parts = [z.real, z.imag] if len(graph) == 2 else [z]
+    values = [value.expand(z.shape) for value in apply_graph(graph, _Tensors(parts[0]), parts)]
+    return torch.complex(*values) if len(values) == 2 else values[0]
+
+
 class FormulaActivation(torch.nn.Module):
     """Applies a formula in x, or in z, to every element."""
 
@@ -55,10 +63,7 @@ class FormulaActivation(torch.nn.Module):
         self.formula, self.graph = formula, as_activation(formula).graph
 
     def forward(self, z: torch.Tensor) -> torch.Tensor:
-        parts = [z.real, z.imag] if len(self.graph) == 2 else [z]
-        values = apply_graph(self.graph, _Tensors(parts[0]), parts)
-        values = [value.expand(z.shape) for value in values]
-        return torch.complex(*values) if len(values) == 2 else values[0]
+        return _applied(self.graph, z)
 
     def extra_repr(self) -> str:
         return repr(self.formula)
@@ -67,3 +72,37 @@ class FormulaActivation(torch.nn.Module):
 def as_module(activation: Activation) -> torch.nn.Module:
     stock = (kind() for name, kind in _STOCK.items() if as_activation(name) == activation)
     return next(stock, None) or FormulaActivation(activation.formula)
+
+
+class Clamp(torch.nn.Module):
+    """Moves each point to the nearest one in a domain, given as the regions' text by name."""
+
+    def __init__(self, regions: dict[str, str]) -> None:
+        super().__init__()
+        self.regions, self.domain = regions, Domain.of(regions)
+
+    def forward(self, points: torch.Tensor) -> torch.Tensor:
+        graphs = self.domain.nearest_graphs(1 + points.is_complex())
+        return torch.stack(
+            [_applied(graph, z) for graph, z in zip(graphs, points.unbind(-1), strict=True)], -1
+        )
+
+    def extra_repr(self) -> str:
+        return str(self.domain)
+
+
+class Elementwise(torch.nn.Module):
+    """Applies a network of one input and one output to every element of a tensor."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        kind = next(self.network.parameters()).dtype
+        y = self.network(x.to(kind).reshape(-1, 1)).reshape(x.shape)
+        return (
+            y.to(x.dtype)
+            if x.is_complex() == y.is_complex() and (x.is_floating_point() or x.is_complex())
+            else y
+        )

@@ -18,7 +18,7 @@ from netwright.expr import algebra as al
 from netwright.expr.graph import Expr
 from netwright.expr.parse import NAME
 from netwright.jit import jit
-from netwright.model.regions import Interval, Region, as_region
+from netwright.model.regions import Interval, Ray, Region, as_region
 
 MAX_VARIABLES = 1000
 
@@ -53,9 +53,20 @@ class Domain:
     names: tuple[str, ...] = ()
 
     @staticmethod
-    def of(given: Any) -> Domain:
-        if isinstance(given, Domain):
-            return given
+    def of(given: Any, endless: bool = False) -> Domain:
+        """With `endless`, a lone interval may have an infinite end."""
+        domain = given if isinstance(given, Domain) else Domain._read(given)
+        if any(isinstance(r, Ray) for r in domain.regions) and not (
+            endless and domain.dimension == 1
+        ):
+            raise InputError(
+                f"The domain {domain} is not finite. That needs compile or verify, with a formula "
+                "of one real variable and relu. Give finite ends."
+            )
+        return domain
+
+    @staticmethod
+    def _read(given: Any) -> Domain:
         if not isinstance(given, Mapping) or not 0 < len(given) <= MAX_VARIABLES:
             raise InputError(
                 f"domain must map 1 to {MAX_VARIABLES} variables to regions, "
@@ -141,6 +152,10 @@ class Domain:
     def nearest(self, points: Array) -> Array:
         """Each point, or the nearest one to it in the domain."""
         return np.stack([r.nearest(z) for r, z in zip(self.regions, points.T, strict=True)], axis=1)
+
+    def nearest_graphs(self, parts: int) -> list[tuple[Expr, ...]]:
+        """For each variable, `nearest` as a graph of its parts. A point inside is unchanged."""
+        return [region.nearest_graph()[:parts] for region in self.regions]
 
     @cached_property
     def _edges(self) -> Callable[[float], Array]:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from netwright.arrays import Array, as_pairs, as_real_matrix
+from netwright.arrays import Array, as_pairs, as_real_matrix, quiet
 from netwright.errors import InputError
 from netwright.model.activation import Activation, as_activation
+from netwright.model.domain import Domain
+from netwright.model.regions import Round
+from netwright.rigorous.rounding import Arithmetic
 from netwright.runtime.engine import Engine
 
 MAX_DEPTH = 200_000
@@ -76,14 +80,32 @@ class Network:
     """Dense layers, with the activation after every layer but the last, on every unit.
 
     It keeps read-only copies of the arrays. To change a weight, build a new Network.
+
+    Args:
+        layers: (weight, bias) pairs, with each weight shaped (out, in).
+        activation: A catalogue name, or a formula in z (complex) or x (real).
+        clamp: If given, each input first moves to the nearest point of this domain.
+
+    Raises:
+        InputError: The arrays do not fit together, are not finite, or pass a limit of size.
     """
 
-    def __init__(self, layers: Layers, activation: str | Activation) -> None:
+    def __init__(
+        self, layers: Layers, activation: str | Activation, clamp: Domain | None = None
+    ) -> None:
         self._activation = as_activation(activation)
         self._layers = _checked(layers, self._activation.is_complex)
+        self.clamp = clamp
         self.dtype = self._layers[0][0].dtype
         self.inputs: int = self._layers[0][0].shape[1]
         self.outputs = len(self._layers[-1][1])
+        if clamp and (
+            len(clamp.regions) != self.inputs
+            or not (self._activation.is_complex or all(clamp.real))
+        ):
+            raise InputError(
+                f"clamp is {clamp}: give a region for each input, in the network's field."
+            )
 
     @property
     def layers(self) -> Layers:
@@ -92,6 +114,11 @@ class Network:
     @property
     def activation(self) -> Activation:
         return self._activation
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        clamps_discs = self.clamp and any(isinstance(r, Round) for r in self.clamp.regions)
+        return replace(Arithmetic.of(self.dtype), input_roundings=24 if clamps_discs else 1)
 
     @property
     def sizes(self) -> list[int]:
@@ -131,7 +158,7 @@ class Network:
         """The same weights, in double precision."""
         kind = np.result_type(self.dtype, float)
         layers = [(weight.astype(kind), bias.astype(kind)) for weight, bias in self.layers]
-        return self if kind == self.dtype else Network(layers, self.activation)
+        return self if kind == self.dtype else Network(layers, self.activation, self.clamp)
 
     def real_layers(self) -> Iterator[tuple[Array, Array]]:
         """The same layers in float64, acting on real and imaginary parts in turn."""
@@ -145,6 +172,8 @@ class Network:
 
     def digest(self) -> str:
         total = hashlib.sha256(self.activation.formula.encode())
+        if self.clamp:
+            total.update(str(self.clamp).encode())
         for weight, bias in self.layers:
             total.update(f"{weight.shape}{weight.dtype}".encode())
             for array in (weight, bias):
@@ -173,13 +202,17 @@ class Network:
             type(points) is np.ndarray
             and points.shape[1:] == (self.inputs,)
             and points.dtype == self.dtype
+            and not self.clamp
         ):
             return self.engine(np.ascontiguousarray(points))  # for one point, the rest would show
         rows, shape = self.rows(points)
+        if self.clamp:
+            with quiet():
+                rows = self.clamp.nearest(rows.astype(np.result_type(rows, float)))
         return self.engine(np.ascontiguousarray(rows, self.dtype)).reshape(shape)[()]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self.layers, self.activation)
+        return Network, (self.layers, self.activation, self.clamp)
 
     def __repr__(self) -> str:
         return (

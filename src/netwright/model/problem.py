@@ -1,5 +1,6 @@
 """A target, with the accuracy that is asked for."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,13 +10,31 @@ from netwright.arrays import Array, norm
 from netwright.errors import InputError, printable
 from netwright.model.accuracy import Accuracy
 from netwright.model.domain import Domain
+from netwright.model.regions import Ray
 from netwright.model.target import LARGEST_VALUE, Formulas, Measurements, Target
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """Where an end of the interval is `endless`, the goal's domain is a finite core of it, past
+    which the network is one straight line."""
+
     goal: Target
     accuracy: Accuracy
+    endless: tuple[bool, bool] = (False, False)
+
+    @cached_property
+    def stated(self) -> Domain:
+        """The domain as the user gave it."""
+        if not any(self.endless):
+            return self.domain
+        (lo,), (hi,) = self.domain.box
+        ends = -math.inf if self.endless[0] else lo, math.inf if self.endless[1] else hi
+        return Domain((Ray(*ends),), self.domain.names)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.accuracy.is_plain and not any(self.endless)
 
     @property
     def domain(self) -> Domain:
@@ -54,7 +73,9 @@ class Problem:
         return not all(self.domain.real) or np.iscomplexobj(self.typical)
 
     def values(self, points: Array) -> Array:
-        values = self.goal.values(points, 1e-4 * (self.tol or 1e-9))
+        values = self.goal.values(
+            points, 0.0 if self.accuracy.is_relative else 1e-4 * (self.tol or 1e-9)
+        )
         bad = ~np.all(np.abs(values) < LARGEST_VALUE, axis=1)
         if bad.any():
             raise InputError(

@@ -218,3 +218,6 @@ class Witness:
     roles: Array
     base: tuple[complex, complex, complex]
     twin: bool = False  # whether this is the account of a CReLU network's real twin
+    # The program follows scale * target + shift, which leaves room for `side` or `within`.
+    scale: float = 1.0
+    shift: float = 0.0

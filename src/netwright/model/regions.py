@@ -1,9 +1,11 @@
 """The sets that one variable may range over."""
 
 import cmath
+import math
 import re
 from dataclasses import dataclass
-from numbers import Complex
+from fractions import Fraction
+from numbers import Complex, Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from netwright.arrays import NONZERO, Array
 from netwright.errors import InputError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate_accurately
+from netwright.expr.graph import Expr
 from netwright.expr.parse import parse
 
 _WIDE_RATIO = 200
@@ -75,6 +78,14 @@ class Region:
         ends = zip((lo.real, hi.real, lo.imag, hi.imag), (-1, 1, -1, 1), strict=True)
         return [*(end + sign * slack * abs(end) for end, sign in ends), 0, 0, 0, np.inf]
 
+    def nearest_graph(self) -> tuple[Expr, ...]:
+        def clipped(x: Expr, lo: float, hi: float) -> Expr:
+            low, high = al.number(lo), al.number(hi)
+            return al.where(al.subtract(x, high), high, al.where(al.subtract(low, x), low, x))
+
+        sides = enumerate(zip(*self.box(), strict=True))
+        return (*(clipped(al.variable(k), *ends) for k, ends in sides), al.ZERO)[:2]
+
 
 @dataclass(frozen=True)
 class Interval(Region):
@@ -109,6 +120,40 @@ class Interval(Region):
         scale = max(least, NONZERO * most) if self.lo > 0 or self.hi < 0 else 1e-12 * most
         start, stop = np.arcsinh([self.lo / scale, self.hi / scale])
         return np.clip(scale * np.sinh(start + (stop - start) * u), self.lo, self.hi)
+
+
+@dataclass(frozen=True)
+class Ray(Region):
+    """The real numbers from `lo` to `hi`, of which one or both are infinite. No pass works on
+    it: see `Problem.endless`."""
+
+    lo: float
+    hi: float
+    real = True
+
+    def box(self) -> tuple[list[float], list[float]]:
+        return [self.lo], [self.hi]
+
+    def edges(self, slack: float) -> list[float]:
+        lo, hi = (
+            end if math.isinf(end) else end + sign * slack * abs(end)
+            for end, sign in ((self.lo, -1), (self.hi, 1))
+        )
+        return [lo, hi, 0, 0, 0, 0, 0, np.inf]
+
+    def __str__(self) -> str:
+        return f"{_spell(self.lo)}:{_spell(self.hi)}"
+
+
+def read_end(value: Any, name: str) -> float:
+    """A real number or a formula for one, which may be infinite."""
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?inf(inity)?\s*", value, re.IGNORECASE):
+        return float(value)
+    return (
+        float(value)
+        if isinstance(value, Real) and math.isinf(value)
+        else _number(value, name, True)
+    )
 
 
 @dataclass(frozen=True)
@@ -175,6 +220,18 @@ class Round(Region):
         inner = max(self.inner - slack * (abs(z) + self.inner), 0)
         return [*box, z.real, z.imag, inner, self.radius + slack * (abs(z) + self.radius)]
 
+    def nearest_graph(self) -> tuple[Expr, ...]:
+        centre = complex(self.center).real, complex(self.center).imag
+        x, y = (al.linear([(1, al.variable(k))], -c) for k, c in enumerate(centre))
+        square, parts = al.add(al.power(x, 2), al.power(y, 2)), []
+        for k, op in enumerate(("cosarg", "sinarg")):
+            part = al.variable(k)
+            for sign, radius in ((1, self.radius), (-1, self.inner))[: 1 + (self.inner > 0)]:
+                beyond = al.linear([(sign, square)], -sign * Fraction(radius) ** 2)
+                part = al.where(beyond, al.linear([(radius, al.call(op, y, x))], centre[k]), part)
+            parts.append(part)
+        return tuple(parts)
+
 
 @dataclass(frozen=True)
 class Disc(Round):
@@ -234,9 +291,10 @@ def as_region(value: Any) -> Region:
         elif value.count(":") == 1:
             value = value.split(":")
     if isinstance(value, tuple | list | np.ndarray) and np.shape(np.array(value, object)) == (2,):
-        value = Interval(*value)
+        lo, hi = read_end(value[0], "Interval's lo"), read_end(value[1], "Interval's hi")
+        value = Ray(lo, hi) if math.isinf(lo) or math.isinf(hi) else Interval(lo, hi)
     if not isinstance(value, Region):
         raise InputError(f"{value!r} is not a region: write {_SPELLINGS}.")
-    if isinstance(value, Interval) and value.lo >= value.hi:
+    if isinstance(value, Interval | Ray) and value.lo >= value.hi:
         raise InputError(f"the interval {value} is reversed or empty: put the lower end first.")
     return value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from netwright.arrays import Array
@@ -31,6 +31,12 @@ class Target:
         raise InputError(
             f"The target was {printable(self.label)}, which a file does not hold, so it cannot be "
             "sampled again. Give a formula, a domain and a tol to verify the network against."
+        )
+
+    def displaced(self, scale: float, shift: float) -> Target:
+        """scale * target + shift."""
+        return Function(
+            self.domain, self.label, lambda points: scale * self.values(points, 0.0) + shift
         )
 
 
@@ -77,6 +83,10 @@ class Formulas(Target):
     def values(self, points: Array, accuracy: float) -> Array:
         values = evaluate_accurately(self.graph, self.domain.coordinates(points), accuracy)
         return values if self.real_valued else values.view(complex)
+
+    def displaced(self, scale: float, shift: float) -> Formulas:
+        moved = (replace(f, expr=al.linear([(scale, f.expr)], shift)) for f in self.formulas)
+        return replace(self, formulas=tuple(moved))
 
 
 @dataclass(frozen=True, eq=False)

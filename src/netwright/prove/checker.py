@@ -20,7 +20,7 @@ from netwright.prove.context import Context
 from netwright.prove.distance import WORK, distance
 from netwright.prove.execution import rounding_error
 from netwright.prove.layers import Deviations, deviations
-from netwright.prove.profile import drop_imaginary
+from netwright.prove.profile import on_coordinates
 from netwright.prove.twin import real_twin, twin_goal
 from netwright.prove.witness import check_witness
 from netwright.rigorous.affine import EXACT, ROUNDING
@@ -60,6 +60,7 @@ class WitnessChecker:
 
     def __init__(self, network: Network, goal: Target, witness: Witness) -> None:
         self.peaks = goal.domain.sample(1, 0)[:0]
+        self._arithmetic = network.arithmetic
         self._outward: Callable[[Array], Array] = np.asarray  # to points of the user's domain
         with _unbelieving():
             if witness.twin and isinstance(goal, Formulas):
@@ -76,7 +77,7 @@ class WitnessChecker:
     @cached_property
     def _running(self) -> Deviations | None:
         with contextlib.suppress(OutOfReachError):
-            found = self._follow(Arithmetic.of(self.network.dtype))
+            found = self._follow(self._arithmetic)
             if np.isfinite([found.outputs, *found.arguments.values()]).all():
                 return found
         return None
@@ -115,8 +116,7 @@ class DirectChecker:
     def __init__(self, network: Network, goal: Formulas, deadline: float = np.inf) -> None:
         """With a `deadline`, time bounds the search in place of a budget of work."""
         self.network, self.goal, self.deadline = network, goal, deadline
-        (weight, bias), *rest = network.real_layers()
-        self.layers = [(drop_imaginary(weight, goal.domain.real), bias), *rest]
+        self.layers = on_coordinates(network, goal.domain)
         self.peaks = goal.domain.sample(1, 0)[:0]  # where the rounding is largest
         self._rounding = np.inf
 
@@ -124,8 +124,9 @@ class DirectChecker:
         network, domain = self.network, self.goal.domain
         if self._rounding == np.inf and network.depth <= _DEEPEST_SEARCHED:
             progress.report("proving: the rounding")
-            arithmetic = Arithmetic.of(network.dtype)
-            found = rounding_error(self.layers, network.activation, arithmetic, domain, room)
+            found = rounding_error(
+                self.layers, network.activation, network.arithmetic, domain, room
+            )
             self._rounding, self.peaks = found.upper, domain.points(found.peaks)
         return self._rounding
 
@@ -134,16 +135,11 @@ class DirectChecker:
         activation, domain = self.network.activation, self.goal.domain
         piecewise = activation.ramp and domain.dimension == 1
         added = self._rounding if rounding else np.inf
-        # In several dimensions a sharp bound costs many times what one under the limit does.
-        slack = (
-            1e-3
-            if piecewise
-            else 0.08
-            if domain.dimension == 1
-            else 0.3
-            if limit == np.inf
-            else 1e3
-        )
+        slack = 1e-3 if piecewise else 0.08  # how far above the worst error seen a bound may stop
+        if (
+            domain.dimension > 1
+        ):  # there a sharp bound costs many times what one under the limit does
+            slack = 0.3 if limit == np.inf else 1e3
         progress.report("proving: the whole network, cell by cell")
         try:
             found = distance(

@@ -84,7 +84,7 @@ Outputs = Callable[[list[TaylorModel]], tuple[list[TaylorModel], Array]]
 
 
 @dataclass(frozen=True)
-class _Enclosure:
+class Enclosure:
     """A way to enclose a network, and what a search with it needs."""
 
     outputs: Outputs
@@ -95,7 +95,7 @@ class _Enclosure:
     floor: float = 0.0  # no bound can be nearer to the truth
 
 
-def _by_pieces(layers: RealLayers, ramp: Ramp, domain: Domain) -> _Enclosure:
+def _by_pieces(layers: RealLayers, ramp: Ramp, domain: Domain) -> Enclosure:
     """Each cell lies within one linear piece."""
     line, errors = linear_pieces(layers, ramp, domain.box[0][0], domain.box[1][0])
 
@@ -107,7 +107,7 @@ def _by_pieces(layers: RealLayers, ramp: Ramp, domain: Domain) -> _Enclosure:
         (line.knots[:-1, None], line.knots[1:, None]),
         1 / (30 * len(line.knots) / WORK + 1 / 600),
     )
-    return _Enclosure(
+    return Enclosure(
         outputs, 3, cells, 8192, cost, 4 * errors.max() + 100 * EPS * np.abs(line.values).max()
     )
 
@@ -126,14 +126,14 @@ def _crosses_corners(layers: RealLayers, activation: Activation, domain: Domain)
     return False
 
 
-def _blame(models: list[TaylorModel], least_degree: int) -> Array:
+def blame_of(models: list[TaylorModel], least_degree: int) -> Array:
     """For each coordinate and cell: the size of the terms in it, from this degree on."""
     shape = models[0].basis
     weights = shape.exponents * (shape.degrees >= least_degree)
     return sum((weights @ np.abs(model.coefficients) for model in models), np.zeros(1))
 
 
-def _enclosure(layers: RealLayers, activation: Activation, domain: Domain) -> _Enclosure:
+def enclosure(layers: RealLayers, activation: Activation, domain: Domain) -> Enclosure:
     dimension, units = domain.dimension, [len(bias) for _, bias in layers]
     if activation.ramp and dimension == 1:
         return _by_pieces(layers, activation.ramp, domain)
@@ -141,7 +141,7 @@ def _enclosure(layers: RealLayers, activation: Activation, domain: Domain) -> _E
     if ramp := activation.ramp_of_parts:
         cost = 20 * basis(dimension, 2).degrees.size + sum(w.size for w, _ in layers) / 20
         batch = int(np.clip(2e7 / cost, 16, 8192))
-        return _Enclosure(
+        return Enclosure(
             partial(through_corners, layers, ramp), _ORDER_AT_CORNERS, cells, batch, cost
         )
     if dimension > 1 and _crosses_corners(layers, activation, domain):
@@ -149,10 +149,10 @@ def _enclosure(layers: RealLayers, activation: Activation, domain: Domain) -> _E
 
     def outputs(x: list[TaylorModel]) -> tuple[list[TaylorModel], Array]:
         models = through(layers, activation, x)
-        return models, _blame(models, order)
+        return models, blame_of(models, order)
 
     terms = basis(dimension, order).degrees.size
-    return _Enclosure(
+    return Enclosure(
         outputs, order, cells, 1 + 400_000 // (terms * max(units)), terms * (sum(units) + 16)
     )
 
@@ -170,17 +170,14 @@ def distance(
 ) -> Supremum:
     """A bound within about `slack` of the truth, and below `limit` if the truth is."""
     with quiet():
-        network = _enclosure(layers, activation, domain)
-    sides = np.maximum(domain.box[1] - domain.box[0], NONZERO)
+        network = enclosure(layers, activation, domain)
 
     def measure(lo: Array, hi: Array) -> Bounds:
         ours, blame = network.outputs(TaylorModel.coordinates(lo, hi, network.order))
         theirs = enclose_cells(target, domain, lo, hi, network.order)
         gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
-        # Cut the side that the bound is most sensitive to, without making slivers.
-        blame = finite(blame + _blame(theirs, network.order) + _blame(gaps, 1), 0)
-        blame = (blame + 0.02 * blame.sum(axis=0) + NONZERO) * np.sqrt((hi - lo) / sides).T
-        return Bounds(*sizes_of(gaps), axis=blame.argmax(axis=0))
+        blame = blame + blame_of(theirs, network.order) + blame_of(gaps, 1)
+        return Bounds(*sizes_of(gaps), axis=best_cut(domain, lo, hi, blame))
 
     # No cell does better than a point, which has only the rounding.
     points = domain.coordinates(domain.sample(6, 0))
@@ -222,4 +219,12 @@ def formula_distance(
         lambda seen: max(1.2 * seen, floor),
         budget=min(budget, 60_000),
         batch=512,
+    )
+
+
+def best_cut(domain: Domain, lo: Array, hi: Array, blame: Array) -> Array:
+    """For each cell, the side that its bound is most sensitive to, short of making slivers."""
+    blame, sides = finite(blame, 0), np.maximum(domain.box[1] - domain.box[0], NONZERO)
+    return ((blame + 0.02 * blame.sum(axis=0) + NONZERO) * np.sqrt((hi - lo) / sides).T).argmax(
+        axis=0
     )

@@ -12,6 +12,7 @@ from netwright.arrays import EPS, NONZERO, TINY, Array, as_pairs, as_real_matrix
 from netwright.errors import OutOfReachError
 from netwright.model.activation import Activation
 from netwright.model.domain import Domain
+from netwright.model.network import Network
 from netwright.model.program import Block
 from netwright.model.regions import Disc, Interval
 from netwright.prove.distance import RealLayers, activate, activate_slopes, through
@@ -277,3 +278,9 @@ def steepness(block: Block, activation: Activation, sharp: bool) -> tuple[float,
         if fine < crude:
             return fine, 0.0
     return crude, float(dot_up(sizes, facts.jitter))
+
+
+def on_coordinates(network: Network, domain: Domain) -> RealLayers:
+    """A network's layers on the domain's real coordinates."""
+    (weight, bias), *rest = network.real_layers()
+    return [(drop_imaginary(weight, domain.real), bias), *rest]

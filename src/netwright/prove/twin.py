@@ -10,7 +10,7 @@ from netwright.model.domain import Domain
 from netwright.model.network import Network
 from netwright.model.target import Formulas
 from netwright.prove.profile import drop_imaginary
-from netwright.rigorous.rounding import Arithmetic, dot_up, up
+from netwright.rigorous.rounding import dot_up, up
 
 
 def twin_goal(goal: Formulas) -> Formulas:
@@ -28,7 +28,7 @@ def real_twin(network: Network, domain: Domain) -> Network:
     included, and every later hidden layer to be real.
     """
     (weight, bias), *hidden, last = network.real_layers()
-    weight, arithmetic = drop_imaginary(weight, domain.real), Arithmetic.of(network.dtype)
+    weight, arithmetic = drop_imaginary(weight, domain.real), network.arithmetic
     sizes = np.abs(domain.box).max(axis=0)
     sizes = up(sizes + arithmetic.conversion_error(sizes))
     rounding = arithmetic.layer_error(weight[1::2], bias[1::2], sizes[:, None])[:, 0]

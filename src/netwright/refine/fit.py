@@ -1,14 +1,16 @@
 """One network being fitted: least squares, and then the largest error."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from netwright.arrays import Array, quiet
 from netwright.errors import require
+from netwright.model.activation import Activation
 from netwright.model.limits import Limits, bit_step
-from netwright.model.network import Network
+from netwright.model.network import Layers, Network
 from netwright.refine.dense import Dense, padded
 from netwright.refine.marquardt import Marquardt
 from netwright.refine.pool import Pool
@@ -29,7 +31,7 @@ class Fit:
         self.pool, self.rng, self.sigma = pool, rng, 8 * limits.eps
         count = _ROWS * dense.parameters / (dense.terrain.parts * dense.sizes[-1])
         count = np.clip(count, 48 * pool.problem.domain.dimension, pool.spread)
-        self.rows = padded(np.arange(int(count)))
+        self.rows = np.append(padded(np.arange(int(count))), pool.pins)
         self.emphasis, self.error = np.ones(len(self.rows)), math.inf
         self.points = pool.batch(self.rows, self.emphasis)
         dense = replace(dense, rounding=_ANNEALING[0] * dense.terrain.rounded)
@@ -83,6 +85,8 @@ class Fit:
 
     def network(self, limits: Limits) -> Network:
         layers = self.pool.layers(self.solver.dense, self.solver.w)
+        if self.pool.problem.accuracy.through and not limits.bits:
+            layers[-1] = _pinned(layers, self.pool.problem.accuracy.through, limits.activation)
         kind = np.result_type(limits.dtype, 1j if limits.activation.is_complex else 1)
         if limits.bits:  # the scaling has rounded them a little
             layers = [(on_grid(weight, limits.bits), bias) for weight, bias in layers]
@@ -93,6 +97,19 @@ class Fit:
             f"its weights overflow {kind}",
         )
         return Network(layers, limits.activation)
+
+
+def _pinned(
+    layers: Layers, pins: Sequence[tuple[float, float]], activation: Activation
+) -> tuple[Array, Array]:
+    """The least change of the last layer that meets the points exactly."""
+    (at, wanted), (weight, bias) = np.array(pins).T, layers[-1]
+    hidden = Network(
+        [*layers[:-1], (np.eye(weight.shape[1]), np.zeros(weight.shape[1]))], activation
+    )(at[:, None])
+    design = np.column_stack([hidden, np.ones(len(at))])
+    change = np.linalg.lstsq(design, wanted - hidden @ weight[0] - bias[0])[0]
+    return weight + change[:-1], bias + change[-1]
 
 
 def on_grid(weight: Array, bits: int) -> Array:

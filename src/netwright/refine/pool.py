@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netwright.arrays import Array, finite, norm
+from netwright.arrays import NONZERO, Array, finite, norm
 from netwright.measure.features import details
 from netwright.model.domain import Domain, normalise, unit_samples
 from netwright.model.problem import Problem
@@ -11,6 +11,7 @@ from netwright.refine.dense import Dense, from_planes, padded, to_planes
 from netwright.refine.marquardt import Points
 from netwright.runtime.elementwise import LANES
 
+_PIN_WEIGHT = 30.0
 _POOL = (1024, 4096, 8192, 12_288, 16_384)  # points, by real dimensions
 
 
@@ -40,27 +41,46 @@ class Pool:
         if not shifted:
             self.centre, self.radius = 0 * self.centre, self.radius + np.abs(self.centre)
         self.scale = float(norm(values - self.offset).max()) or problem.size or 1.0
-        self.x, self.y = self._planes(points, values)
+        self.tol = float(self._aim(values)[1].min())  # errors are weighted to this allowance
+        self.x, self.y, self.weights = self._planes(points, values)
         self.add(details(problem)[::4])
+        self.pins = np.arange(0)
+        if problem.accuracy.through:  # weighted heavily, so that meeting them exactly costs little
+            at, wanted = np.array(problem.accuracy.through).T
+            self.add(at[:, None])
+            self.pins = np.arange(-len(padded(at)), 0) + len(self.weights)
+            self.y[0, 0, self.pins] = (padded(wanted) - self.offset.real) / self.scale
+            self.weights[self.pins] = _PIN_WEIGHT
 
-    def _planes(self, points: Array, values: Array) -> tuple[Array, Array]:
+    def _aim(self, values: Array) -> tuple[Array, Array]:
+        """The middle of the corridor about each value, and its half-width."""
+        accuracy = self.problem.accuracy
+        allowance = accuracy.allowance(norm(values))
+        if not (accuracy.is_bounded and (accuracy.side or accuracy.within)):
+            return values, allowance
+        low, high = accuracy.corridor(values.real, allowance[:, None] / values.shape[1] ** 0.5)
+        return (low + high) / 2, np.maximum((high - low).min(axis=1) / 2, 1e-3 * allowance)
+
+    def _planes(self, points: Array, values: Array) -> tuple[Array, Array, Array]:
+        values, allowance = self._aim(values)
         x, y = (points - self.centre) / self.radius, (values - self.offset) / self.scale
-        return to_planes(x, self.parts), to_planes(y, self.parts)
+        return to_planes(x, self.parts), to_planes(y, self.parts), self.tol / (allowance + NONZERO)
 
     def add(self, points: Array) -> None:
         points = points[padded(np.arange(len(points)))]
-        x, y = self._planes(points, self.problem.values(points))
+        x, y, weights = self._planes(points, self.problem.values(points))
         self.x, self.y = np.dstack([self.x, x]), np.dstack([self.y, y])
+        self.weights = np.append(self.weights, weights)
 
     def batch(self, rows: Array, emphasis: Array) -> Points:
         x, y = (np.ascontiguousarray(a[..., rows]) for a in (self.x, self.y))
-        return Points(x, y, np.sqrt(emphasis / emphasis.sum()))
+        return Points(x, y, self.weights[rows] * np.sqrt(emphasis / emphasis.sum()))
 
     def errors(self, dense: Dense, w: Array) -> Array:
         parts = np.array_split(np.arange(0, self.x.shape[2], LANES), 1 + self.x.shape[2] // 1024)
         chunks = (np.ascontiguousarray(self.x[..., p[0] : p[-1] + LANES]) for p in parts)
         outputs = np.dstack([dense.forward(w, x).outputs for x in chunks])
-        return finite(np.sqrt(((outputs - self.y) ** 2).sum(axis=(0, 1))), 1e100)
+        return finite(self.weights * np.sqrt(((outputs - self.y) ** 2).sum(axis=(0, 1))), 1e100)
 
     def layers(self, dense: Dense, w: Array) -> list[tuple[Array, Array]]:
         """The network in the user's units."""

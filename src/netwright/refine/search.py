@@ -19,10 +19,10 @@ _RUNGS = (1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24, 30, 36, 42, 48, 60, 75)  # u
 _CHUNK = 50  # steps between two looks at a fit's progress
 PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS error before it
 
-Shape = tuple[int, ...]  # the hidden layers' units
+Hidden = tuple[int, ...]  # the hidden layers' units
 
 
-def _even(units: int, layers: int) -> Shape:
+def _even(units: int, layers: int) -> Hidden:
     return tuple((units + k) // layers for k in reversed(range(layers)))
 
 
@@ -38,10 +38,10 @@ class Ladder:
     def work(self) -> float:
         return sum(fit.solver.work for fit in self.fits)
 
-    def dense(self, shape: Shape) -> Dense:
+    def dense(self, shape: Hidden) -> Dense:
         return Dense(self.terrain, (len(self.problem.domain.regions), *shape, self.problem.outputs))
 
-    def shapes(self, units: int) -> list[Shape]:
+    def shapes(self, units: int) -> list[Hidden]:
         """The few shallowest that fit the limits. One hidden layer suits only small problems."""
         least = max(math.ceil(units / self.limits.width), 1)
         depths = range(
@@ -74,7 +74,7 @@ class Ladder:
         )
         return [units for units in rungs if self.shapes(units)]
 
-    def race(self, shapes: list[Shape], starts: int, steps: int) -> Fit:
+    def race(self, shapes: list[Hidden], starts: int, steps: int) -> Fit:
         """Successive halving."""
         fits = [
             Fit(self.pool, self.dense(shapes[k % len(shapes)]), self.rng, self.limits)

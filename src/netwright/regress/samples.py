@@ -1,6 +1,7 @@
 """Users' measurements, checked, with the domain that they span."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +57,11 @@ def _extent(values: Array) -> Region:
             0.01 * (hi - lo) + 4 * np.spacing(max(-lo, hi)) if hi > lo else 0.01 * abs(lo) or 0.01
         )
         digits = 1 - math.floor(math.log10(margin))  # short numbers, for people to read
-        return Interval(round(float(lo - margin), digits), round(float(hi + margin), digits))
+        low, high = round(float(lo - margin), digits), round(float(hi + margin), digits)
+        # A quantity that has one sign in every sample keeps it: no ohms are negative.
+        return Interval(
+            max(low, 0.0) if 0 <= lo < hi else low, min(high, 0.0) if lo < hi <= 0 else high
+        )
     centre = complex(lo + hi, values.imag.min() + values.imag.max()) / 2
     centre = 0 if np.abs(values).max() < 1.5 * np.abs(values - centre).max() else centre
     radius = 1.05 * np.abs(values - centre).max() or 0.01 * abs(centre)
@@ -71,7 +76,8 @@ class Samples(Measurements):
     held: Array
 
     @staticmethod
-    def of(x: Any, y: Any, taps: Any) -> "Samples":
+    def of(x: Any, y: Any, taps: Any, also: Sequence[float] = ()) -> "Samples":
+        """The domain `also` takes in these values of the inputs."""
         inputs, outputs, taps = _table(x, "x"), _table(y, "y"), check_count(taps, "taps")
         if len(inputs) != len(outputs):
             raise InputError(
@@ -88,7 +94,9 @@ class Samples(Measurements):
         headings = list(getattr(x, "columns", [getattr(x, "name", "")]))
         names, rows = _names(headings, inputs, taps), np.arange(len(inputs))
         inputs = delay(inputs, taps)
-        regions = tuple(_extent(column) for column in inputs.T[::taps] for _ in range(taps))
+        regions = tuple(
+            _extent(np.append(column, also)) for column in inputs.T[::taps] for _ in range(taps)
+        )
         domain = Domain(regions, names)
         if taps > 1:  # neighbours in time share their inputs, so whole stretches are held out
             held = rows * 25 // len(rows) % 5 == 2

@@ -29,6 +29,7 @@ class Certificate:
         reason: Why there is no proof, if there is none.
         rounding_kind: "proved" if `bound + rounding` holds for a run at every point, and
             "measured" if `rounding` comes from experiments.
+        relative: With minimize="relative": a run's error over the target's size, at worst.
     """
 
     kind: Kind
@@ -38,6 +39,7 @@ class Certificate:
     worst_point: Array
     reason: str = ""
     rounding_kind: RoundingKind = "measured"
+    relative: float | None = None
     subject: str = field(default="", repr=False)  # a digest of weights, problem and claim
 
     @property
@@ -48,7 +50,10 @@ class Certificate:
         claim = f"at most {round_up(self.bound)} everywhere, proved"
         if self.kind != "proved":
             claim = f"{round_up(self.bound)} at worst, sampled: {self.reason}"
-        return f"{claim}; rounding adds up to {round_up(self.rounding, 2)}, {self.rounding_kind}"
+        claim += f"; rounding adds up to {round_up(self.rounding, 2)}, {self.rounding_kind}"
+        if self.relative is not None:
+            claim += f"; relative error at most {round_up(self.relative)}"
+        return claim
 
     def digest(self, network: Network, problem: Problem) -> str:
         """A field that format 1 lacks counts only where it differs from what that implied."""
@@ -58,6 +63,8 @@ class Certificate:
         parts += [self.kind, self.bound, self.rounding]
         if self.rounding_kind != "measured":
             parts.append(self.rounding_kind)
+        if not problem.is_plain:
+            parts += [problem.accuracy.conditions(), problem.endless, self.relative]
         return hashlib.sha256("|".join(map(str, parts)).encode()).hexdigest()
 
     def issued_for(self, network: Network, problem: Problem) -> Certificate:

@@ -16,7 +16,7 @@ from netwright.model.network import Network
 from netwright.model.polyline import Polyline
 from netwright.model.problem import Problem
 from netwright.model.program import Witness
-from netwright.model.regions import Interval
+from netwright.model.regions import Interval, Round
 from netwright.model.target import Formulas, Original
 from netwright.result.certificate import Certificate
 from netwright.result.report import FitReport
@@ -36,10 +36,12 @@ class Compiled:
     report: FitReport | None = None
 
     def __call__(self, points: ArrayLike) -> Array:
-        domain = self.problem.domain
+        domain = self.problem.stated
         rows, shape = self.network.rows(self.delayed(self._by_name(points)))
         single = rows.dtype.char in "efF" or self.network.dtype.char in "fF"
         inside = domain.contains(rows, edge_slack(np.float32 if single else np.float64))
+        if self.network.clamp:
+            inside = np.asarray(~np.isnan(rows).any(axis=1))
         if np.count_nonzero(inside) < len(rows):
             row = int(inside.argmin())
             raise InputError(
@@ -103,7 +105,7 @@ class Compiled:
         worst = self.problem.domain.show(certificate.worst_point)
         lines = {
             "target": self.problem.target,
-            "domain": str(self.problem.domain),
+            "domain": str(self.problem.stated) + ", clamped" * bool(network.clamp),
             "activation": str(network.activation),
             "method": self.method,
             "network": f"{shape}, {network.dtype}",
@@ -112,6 +114,8 @@ class Compiled:
             else "unknown: the certificate is for other weights",
             "measured": f"{certificate.measured:.3g} at {worst}",
         }
+        if conditions := self.problem.accuracy.conditions():
+            lines["keeps"] = f"{'; '.join(conditions)} ({certificate.kind})"
         if self.report:
             lines["training"] = f"{self.report.training} on {self.report.samples:,} samples"
             lines["held out"] = str(self.report.held_out or "too few samples to hold any out")
@@ -149,8 +153,8 @@ def network_of(given: Any) -> Network:
     return given.network if isinstance(given, Compiled) else given
 
 
-def domain_for(network: Network, given: Any) -> Domain:
-    domain = Domain.of(given)
+def domain_for(network: Network, given: Any, endless: bool = False) -> Domain:
+    domain = Domain.of(given, endless)
     if len(domain.regions) != network.inputs:
         raise InputError(
             f"The domain has {len(domain.regions)} variables, and the network has "
@@ -158,6 +162,16 @@ def domain_for(network: Network, given: Any) -> Domain:
         )
     if not (network.activation.is_complex or all(domain.real)):
         raise InputError("The network is real and the domain is complex: give intervals.")
+    if network.clamp and network.clamp.regions != domain.regions:
+        boxes = not any(isinstance(r, Round) for r in network.clamp.regions)
+        if not (
+            boxes
+            and network.clamp.real == domain.real
+            and network.clamp.contains(domain.points(np.array(domain.box))).all()
+        ):
+            raise InputError(
+                f"The network clamps its inputs to {network.clamp}: give a domain inside that."
+            )
     return domain
 
 

@@ -37,6 +37,7 @@ class Arithmetic:
     eps: float  # 2 u
     tiny: float  # the error of an underflow, even one that flushes to zero
     largest: float  # nothing overflows below this
+    input_roundings: float = 1  # more where a clamp may move a point that is on a round edge
 
     @staticmethod
     def of(dtype: DTypeLike) -> "Arithmetic":
@@ -50,7 +51,11 @@ class Arithmetic:
 
     def conversion_error(self, sizes: Array) -> Array:
         """Of real numbers this large, when they are rounded to this type."""
-        return np.where(sizes < self.largest, up(sizes * (self.eps / 2)) + self.tiny, np.inf)
+        return np.where(
+            sizes < self.largest,
+            up(sizes * (self.input_roundings * self.eps / 2)) + self.tiny,
+            np.inf,
+        )
 
     def layer_error(self, weight: Array, bias: Array, sizes: Array) -> Array:
         """At least |fl(weight @ v + bias) - (weight @ v + bias)|, for columns of |v| <= sizes.

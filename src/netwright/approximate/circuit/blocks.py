@@ -22,7 +22,7 @@ from netwright.model.polyline import Polyline
 from netwright.model.program import Block, Builder, Form, Meaning, quadratic
 from netwright.model.regions import Disc, Interval
 
-Shape = tuple[int, int]  # units a ring, and rings
+Rings = tuple[int, int]  # units a ring, and rings
 
 _COMPLEX_SHAPES = sorted(
     [(n, 1) for n in (1, 2, 3, 4, 5, 6, 8)]
@@ -48,7 +48,7 @@ def _reach(is_complex: bool) -> tuple[Domain, Array]:
     return domain, np.concatenate([[0], *rings])
 
 
-def stencil(shape: Shape, is_complex: bool) -> Array:
+def stencil(shape: Rings, is_complex: bool) -> Array:
     """Opposite units come in turn, which keeps the partial sums small."""
     count, rings = shape
     if count == 1:
@@ -99,7 +99,7 @@ def _bases(neuron: Neuron, meaning: Meaning) -> Array:
 
 
 @lru_cache(maxsize=4096)
-def _ring_block(neuron: Neuron, meaning: Meaning, shape: Shape) -> tuple[Block, float]:
+def _ring_block(neuron: Neuron, meaning: Meaning, shape: Rings) -> tuple[Block, float]:
     """The error falls and then rises with the step, so a coarse look finds its valley."""
     bases, ring = _bases(neuron, meaning), stencil(shape, neuron.is_complex)
     coarse = np.arange(1, len(_STEPS), 3)

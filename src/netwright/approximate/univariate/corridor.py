@@ -126,3 +126,50 @@ def longest_chords(x: Array, y: Array, tol: float) -> Array:
         knots[count] = good
         count += 1
     return knots[:count]
+
+
+@jit
+def fewest_tangents(x: Array, low: Array, high: Array, steepest: float) -> tuple[Array, Array]:
+    """The convex polyline with the fewest links between `low` and a convex `high`.
+
+    From the first point of `low` that is not yet covered, take the tangent to `high`, or the
+    slope `steepest` if that is less. The polyline is the largest of these lines.
+    """
+    knots, values = np.empty(x.size + 1), np.empty(x.size + 1)
+    at, height, gate, links, slope = x[0], low[0], 1, 0, 0.0
+    while True:
+        previous, slope = slope, np.inf
+        for k in range(gate, x.size):
+            if (high[k] - height) / (x[k] - at) > slope:
+                break
+            slope = (high[k] - height) / (x[k] - at)
+        slope = min(slope, steepest)
+        if links == 0 or slope > previous:
+            knots[links], values[links] = at, height
+            links += 1
+        first = gate
+        while gate < x.size and (gate == first or height + slope * (x[gate] - at) >= low[gate]):
+            gate += 1
+        if gate == x.size:
+            knots[links], values[links] = x[-1], height + slope * (x[-1] - at)
+            return knots[: links + 1], values[: links + 1]
+        above = max(height + slope * (x[gate - 1] - at) - low[gate - 1], 0.0)
+        below = low[gate] - height - slope * (x[gate] - at)
+        leave = x[gate - 1] + (x[gate] - x[gate - 1]) * above / (above + below)
+        leave = min(leave, np.nextafter(x[gate], -np.inf))
+        at, height = leave, height + slope * (leave - at)
+
+
+@jit
+def lower_hull(x: Array, y: Array) -> Array:
+    """The indices of the corners of the largest convex function below these points."""
+    kept, size = np.empty(x.size, np.int64), 0
+    for k in range(x.size):
+        while size >= 2:
+            a, b = kept[size - 2], kept[size - 1]
+            if (y[k] - y[a]) * (x[b] - x[a]) > (y[b] - y[a]) * (x[k] - x[a]):
+                break
+            size -= 1
+        kept[size] = k
+        size += 1
+    return kept[:size]

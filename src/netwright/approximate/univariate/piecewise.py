@@ -27,18 +27,21 @@ _MOST_SAMPLES = 2.5e7
 def sample(
     function: Curve,
     region: Interval,
-    tol: float,
+    tol: float | Curve,
     hints: Array,
     fineness: float = FINE,
     most: float = math.inf,
 ) -> tuple[Array, Array]:
     """Samples whose chords stay within `fineness * tol` of the function, where it is seen.
 
+    `tol` may be a function of the values.
+
     With `most`, only the worst chords are refined once there are that many samples.
     """
     x = np.unique(np.concatenate([np.linspace(region.lo, region.hi, 1025), hints]))
     y = function(x)
-    allowed = max(fineness * tol, 8 * np.spacing(np.abs(y).max()))
+    least = 8 * np.spacing(np.abs(y).max()) / fineness
+    allowance = tol if callable(tol) else lambda _: np.maximum(tol, least)
     unsure = np.arange(len(x) - 1)
     for _ in range(200):
         progress.check_time()
@@ -46,6 +49,7 @@ def sample(
         middle = left + 0.4871 * (right - left)  # off centre, so that no symmetry hides a bend
         share = ((middle - left) / (right - left))[:, None]
         miss = norm(function(middle) - y[unsure] * (1 - share) - y[unsure + 1] * share)
+        allowed = np.maximum(fineness * allowance(y[unsure]), 8 * np.spacing(norm(y[unsure])))
         wanted = np.where(np.nextafter(left, np.inf) < right, np.sqrt(miss / allowed), 0)
         unsure, wanted = unsure[wanted > 1], wanted[wanted > 1]
         if not len(unsure):

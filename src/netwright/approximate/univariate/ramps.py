@@ -12,7 +12,7 @@ from netwright.model.program import Block, Meaning
 from netwright.model.regions import Region
 
 
-def _balance(outer: Array, reach: Region, line: Polyline, most: float) -> Array:
+def balance(outer: Array, reach: Region, line: Polyline, most: float) -> Array:
     """A power of two for each unit, which moves size from its outer weight to its inner ones.
 
     A corner has no scale of its own, so this changes no value. It evens out the two weights:
@@ -58,7 +58,7 @@ def ramp_block(
             np.vstack([slope / gain, outer]),
         )
     if balanced:
-        scales = _balance(np.abs(outer).max(axis=1), reach, line, neuron.most_weight)
+        scales = balance(np.abs(outer).max(axis=1), reach, line, neuron.most_weight)
         inner, bias, outer = inner * scales, bias * scales, outer / scales[:, None]
     return neuron.block(
         (inner[:, None], bias, outer.T, offset), Domain((reach,)), line.values, meaning
