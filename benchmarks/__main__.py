@@ -3,7 +3,8 @@ import os
 import subprocess
 import sys
 
-SUITES = ["complex", "one_variable", "feynman", "training", "fit", "inference", "files", "commands"]
+SUITES = ["complex", "sturdy", "one_variable", "feynman", "requests", "training", "fit", "signals"]
+SUITES += ["inference", "deploy", "language_model", "files", "commands", "mutants", "soundness"]
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
 
 names = sys.argv[1:] or SUITES

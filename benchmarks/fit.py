@@ -32,20 +32,6 @@ def _against(name, x, y, pieces, method):
     row(name, pieces, seconds, f"{residual:.7g}", theirs, f"{model.ssr:.7g}", theirs / seconds)
 
 
-def _amplifier(folder):
-    def read(name):
-        return np.loadtxt(folder / f"DPA_200MHz/{name}.csv", delimiter=",", skiprows=1) @ [1, 1j]
-
-    seconds, result = timed(
-        nw.fit, read("train_input"), read("train_output"), taps=20, max_width=25
-    )
-    wanted, network = read("test_output"), result.network
-    misses = network(result.delayed(read("test_input")))[:, 0] - wanted
-    nmse = 20 * np.log10(np.linalg.norm(misses) / np.linalg.norm(wanted))
-    table("DPA_200MHz with 20 taps", "seconds", "width", "depth", "test NMSE, dB")
-    row(seconds, network.width, network.depth, f"{nmse:.2f}")
-
-
 def main():
     _ours(*_noisy("x*x", 4000), 3)
     table("Growth with the samples, for 10 pieces", "samples", "seconds", "MB")
@@ -61,4 +47,3 @@ def main():
         for name, pieces in MEASURED:
             x, y = np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1).T
             _against(name, x, y, pieces, "fit")
-        _amplifier(folder)

@@ -235,7 +235,7 @@ def forgeries():
         ("relu", block("", radius=lambda r: r.astype(np.float16)), "shape or type"),
         ("relu", block("", conjugate=lambda _: True), "label"),
         ("relu", block("", reach=narrower), "block's argument may leave its range"),
-        ("relu", block("", bias=lambda b: b + 0.3), "too far from its block's argument"),
+        ("relu", block("", bias=lambda b: b + 0.3), "block's argument"),
         ("relu", block("fold", reach=narrower), "standard form"),
         ("relu", block("fold", meaning=lambda _: "square"), "wrong shape"),
         ("relu", fold_sum, "wrong weights"),

@@ -50,7 +50,7 @@ def test_links_and_named_tests_exist(page):
 
 @pytest.mark.parametrize("name", ["product", "trained_curvature", "weierstrass"])
 def test_an_example_runs(name, capsys):
-    runpy.run_path(ROOT / f"examples/{name}.py")
+    runpy.run_path(str(ROOT / f"examples/{name}.py"))
     assert capsys.readouterr().out
 
 

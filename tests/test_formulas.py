@@ -63,7 +63,10 @@ def test_a_syntax_error_points_at_the_place(text, column, advice):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        *(({"domain": {"x": r}}, "domain of x") for r in [(1, 0), (1, 1), "disc(0)", "0:inf", 3]),
+        *(
+            ({"domain": {"x": r}}, "domain of x|infinite end")
+            for r in [(1, 0), (1, 1), "disc(0)", "0:inf", 3]
+        ),
         *(({"tol": tol}, "tol") for tol in [0, -1, np.nan, "1e-3", None]),
         ({"max_width": 0}, "max_width"),
         ({"max_depth": 1}, "max_depth"),

@@ -23,7 +23,7 @@ FILES = Path(__file__).parent / "cases/files"
     ],
 )
 def test_a_table_is_read_as_it_was_meant(name, inputs, outputs):
-    x, y = read_samples(FILES / name, None, [], [])
+    x, y, _ = read_samples(FILES / name, None, [], [])
     assert x.columns == inputs and y[:, 0].tolist() == outputs
 
 
@@ -46,7 +46,7 @@ def test_a_doubtful_table_is_refused_by_its_line(name, words):
 
 def test_q_may_come_before_i():
     network = nw.Network([([[1j]], [0])], "modrelu")
-    assert read_points(FILES / "q_then_i.csv", network)[:, 0].tolist() == [
+    assert read_points(FILES / "q_then_i.csv", network)[0][:, 0].tolist() == [
         0.2 + 0.1j,
         0.4 - 0.3j,
         -0.5,

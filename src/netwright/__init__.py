@@ -1,4 +1,4 @@
-"""Compile a function into a neural network, with no training, and prove the error."""
+"""Compile a function into a neural network, with no data set, and prove the error."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from netwright.api.fit import fit as fit
     from netwright.api.narrow import narrow as narrow
     from netwright.api.plot import plot as plot
+    from netwright.api.tabulate import tabulate as tabulate
     from netwright.api.verify import verify as verify
     from netwright.errors import InputError as InputError
     from netwright.errors import NetwrightError as NetwrightError
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from netwright.model.regions import Rectangle as Rectangle
     from netwright.result.certificate import Certificate as Certificate
     from netwright.result.compiled import Compiled as Compiled
+    from netwright.result.table import FixedTable as FixedTable
 
 # Each name loads on first use, so that `netwright --help` imports nothing heavy.
 _MODULES = {
@@ -43,6 +45,8 @@ _MODULES = {
     "api.narrow": ("narrow",),
     "model.network": ("Network",),
     "api.plot": ("plot",),
+    "api.tabulate": ("tabulate",),
+    "result.table": ("FixedTable",),
     "api.verify": ("verify",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -13,6 +13,7 @@ from netwright.approximate.sources import MAX_SAMPLED_DIMENSION
 from netwright.arrays import limits_of
 from netwright.driver.check import with_finite_core
 from netwright.errors import InputError, check_count, check_tolerance
+from netwright.expr.symbolic import is_symbolic
 from netwright.model.accuracy import Accuracy
 from netwright.model.activation import Activation, as_activation
 from netwright.model.domain import Domain
@@ -28,7 +29,7 @@ Width: TypeAlias = int | Literal["min"] | None
 
 
 def read_target(given: TargetLike, domain: Domain) -> Target:
-    if callable(given):
+    if callable(given) and not is_symbolic(given):
         return Function(domain, "a Python callable", Sampler(given, domain))
     return Formulas.of(given, domain)
 
@@ -97,7 +98,7 @@ def read_problem(
     """`start` is the least distance from 0 at which an infinite end may be cut."""
     if not isinstance(domain.regions[0], Ray):
         return checked_conditions(Problem(read_target(target, domain), accuracy))
-    if callable(target) or accuracy.minimize == "relative":
+    if (callable(target) and not is_symbolic(target)) or accuracy.minimize == "relative":
         raise InputError(
             "An infinite end needs a formula, and tol, rtol or an absolute error. Give finite ends."
         )

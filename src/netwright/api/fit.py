@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from netwright.api.arguments import (
+    DomainLike,
     Width,
     checked_conditions,
     read_activation,
@@ -17,7 +18,6 @@ from netwright.api.arguments import (
 from netwright.arrays import Array, round_up
 from netwright.driver.fitted import plan_fit
 from netwright.driver.loop import solve
-from netwright.driver.plan import has_polylines
 from netwright.driver.request import Request
 from netwright.errors import InputError, ToleranceError
 from netwright.model.accuracy import Shape, read_accuracy
@@ -46,6 +46,8 @@ def fit(
     tol: float | None = None,
     units: int | None = None,
     taps: int = 1,
+    lookahead: int = 0,
+    domain: DomainLike | None = None,
     within: Sequence[float] | str | None = None,
     through: Mapping[float, float] | None = None,
     shape: Shape | Sequence[Shape] | None = None,
@@ -64,8 +66,10 @@ def fit(
         x: The inputs: an array or a data frame, with a sample in each row.
         y: The outputs, likewise.
         tol: The smallest network found within this of every sample.
-        units: The least squared error for this size. One real variable.
+        units: The least squared error for at most this many.
         taps: Each input is also used delayed by 1 to taps - 1 rows, with zeros before the start.
+        lookahead: This many of the taps lie in the future.
+        domain: Where the result must stay tame, if that is wider than the samples.
         within: (lo, hi): the outputs stay in this range.
         through: {x: y}: points that are met, to rounding. One real variable.
         shape: "increasing", "decreasing", "convex", "concave", or several. One real variable.
@@ -85,7 +89,7 @@ def fit(
         ToleranceError: `tol` or a limit was not met, or the time ran out.
     """
     accuracy = read_accuracy(None, tol, within=within, through=through, shape=shape)
-    samples = Samples.of(x, y, taps, [at for at, _ in accuracy.through])
+    samples = Samples.of(x, y, taps, lookahead, domain, [at for at, _ in accuracy.through])
     if tol is not None and units is not None:
         raise InputError("Give tol or units, not both. With neither, the data choose the size.")
     problem = checked_conditions(Problem(samples, accuracy))
@@ -96,10 +100,6 @@ def fit(
     request = Request(problem, limits, seconds=read_seconds(seconds), clamp=read_outside(outside))
     if not accuracy.is_plain and limits.activation.ramp != (0, 1):
         raise InputError("In a fit, within, through and shape need relu: leave activation out.")
-    if units and not has_polylines(request):
-        raise InputError(
-            "units needs one real variable and an activation like relu. Give tol, or neither."
-        )
     result = solve(request, plan_fit)
     if tol is None:
         _check_rounding(result, samples.y, limits)

@@ -8,8 +8,9 @@ from netwright.api.arguments import DomainLike, Width, check_samplable, read_lim
 from netwright.driver.loop import solve
 from netwright.driver.plan import plan, plan_narrowing
 from netwright.driver.request import Request
-from netwright.errors import check_tolerance
+from netwright.errors import InputError, check_tolerance
 from netwright.model.accuracy import Accuracy
+from netwright.model.activation import Layered
 from netwright.model.network import Network
 from netwright.model.problem import Problem
 from netwright.model.target import Original
@@ -48,6 +49,8 @@ def narrow(
         NotUniversalError: `max_width` is below what the activation needs.
     """
     original = network_of(network)
+    if isinstance(original.activation, Layered):
+        raise InputError("narrow needs one activation for all hidden layers, and none on the last.")
     goal = Original.of(original, domain_for(original, domain))
     clamp = original.clamp is not None and original.clamp.regions == goal.domain.regions
     limits = read_limits(original.activation, dtype, "min" if max_width is None else max_width)

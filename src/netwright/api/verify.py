@@ -17,6 +17,7 @@ from netwright.arrays import reproducible
 from netwright.driver.check import check_target
 from netwright.driver.claims import check_new_claim, check_stored_claim
 from netwright.driver.request import Candidate
+from netwright.driver.tables import check_table
 from netwright.errors import InputError, ToleranceError
 from netwright.model.accuracy import Minimize, Shape, Side, read_accuracy
 from netwright.model.network import Network
@@ -25,6 +26,7 @@ from netwright.model.regions import Ray
 from netwright.model.target import Formulas, Original
 from netwright.result.certificate import Certificate
 from netwright.result.compiled import Compiled, domain_for, network_of
+from netwright.result.table import FixedTable
 from netwright.rigorous.pieces import linear_pieces
 
 
@@ -81,7 +83,7 @@ def _stated_problem(
 
 
 def verify(
-    network: Compiled | Network,
+    network: Compiled | Network | FixedTable,
     target: str | Sequence[str] | None = None,
     domain: DomainLike | None = None,
     *,
@@ -119,6 +121,10 @@ def verify(
         InputError: An argument is wrong, or does not fit the network.
         ToleranceError: The claim is false, and `point` is a counterexample; or it is unproved.
     """
+    if isinstance(network, FixedTable):
+        if any((target, domain, tol, rtol, side, within, through, shape, outside)):
+            raise InputError("A table is checked against its own certificate: give it alone.")
+        return check_table(network)
     layers, seconds = network_of(network), read_seconds(seconds)
     asked: dict[str, Any] = {
         "tol": tol,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netwright.arrays import EPS, NONZERO, Array, finite
+from netwright.errors import require
 from netwright.expr.evaluate import cancellation
 from netwright.model.activation import Activation
 from netwright.model.domain import Domain
@@ -53,6 +54,7 @@ class Neuron:
     def reach(self, region: Region, margin: float) -> Region:
         """The region, grown by `margin` in every direction that this field has."""
         margin += 1e-4 * region.radius + 64 * self.eps * abs(region.center) + 1e-200
+        require(margin < 1e100, "a node's slope is too steep for floating point")
         if isinstance(region, Round):
             return Disc(region.radius + margin, region.center)
         lo, hi = (complex(*end) for end in region.box())

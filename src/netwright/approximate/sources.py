@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -28,8 +28,10 @@ from netwright.model.domain import Domain
 from netwright.model.problem import Problem
 from netwright.model.program import Builder, Form, Program
 from netwright.model.target import Formulas, Original
+from netwright.rigorous.identities import clamped, settled, through_logarithms
 
 MAX_SAMPLED_DIMENSION = 5
+_HOPELESS_RIDGE = 1e5  # estimated units: fifty times what a fit can reach
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def _pool(problem: Problem, trouble: Trouble) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=2)
 def _without_branches(exprs: tuple[Expr, ...], domain: Domain) -> list[Expr]:
-    """Where two branches join up, where(c, a, b) is b plus a - b clamped to within K relu(c)."""
+    """Branches that only seem to join up are clamped too. The checker must then search."""
 
     def rule(e: Expr, args: list[Expr]) -> Expr:
         if e.op != "where" or not (e.real and e.variables) or Decomposer(True).chain(e) != (e, T):
@@ -76,21 +78,36 @@ def _without_branches(exprs: tuple[Expr, ...], domain: Domain) -> list[Expr]:
         gap = al.subtract(*args[1:])
         c, d = evaluate([args[0], gap], list(domain.sample(20_000, 3).T)).real.T
         steepest = float(finite(np.abs(d[c > 0]) / c[c > 0], 1e12).max(initial=0))
-        room = al.scale(2.0 ** math.frexp(2 * steepest)[1], al.call("relu", args[0]))
-        above, below = (al.call("relu", al.linear([(s, gap), (-1, room)])) for s in (1, -1))
-        return al.linear([(1, args[1]), (-1, above), (1, below)])
+        return clamped(args[0], args[1], args[2], 2 * steepest)
 
     return fold(one_argument_form(exprs)[0], rule)
 
 
 def _exprs(problem: Problem, is_complex: bool) -> tuple[Expr, ...]:
-    return problem.goal.in_field(is_complex) if isinstance(problem.goal, Formulas) else ()
+    goal = problem.goal
+    return settled(goal.in_field(is_complex), goal.domain) if isinstance(goal, Formulas) else ()
 
 
 def _circuit(neuron: Neuron, problem: Problem, tol: float, _: Trouble) -> Iterator[Draft]:
     require(isinstance(problem.goal, Formulas), "a circuit needs a formula")
     roots = _without_branches(_exprs(problem, neuron.is_complex), problem.domain)
     return map(Draft, circuits(neuron, roots, problem.domain, tol))
+
+
+def _logarithms(neuron: Neuron, problem: Problem, tol: float, _: Trouble) -> Iterator[Draft]:
+    assert isinstance(problem.goal, Formulas)
+    exprs = through_logarithms(problem.goal.in_field(neuron.is_complex), problem.domain)
+    return map(
+        Draft, circuits(neuron, _without_branches(exprs, problem.domain), problem.domain, tol)
+    )
+
+
+def is_wide(problem: Problem, activation: Activation) -> bool:
+    """Whether some product in the formula is cheaper through logarithms."""
+    goal, is_complex = problem.goal, activation.is_complex
+    return isinstance(goal, Formulas) and _exprs(problem, is_complex) != through_logarithms(
+        goal.in_field(is_complex), goal.domain
+    )
 
 
 def _polynomial(neuron: Neuron, problem: Problem, tol: float, trouble: Trouble) -> Iterator[Draft]:
@@ -158,6 +175,16 @@ SOURCES: dict[str, Source] = {
 }
 
 
+def sources(
+    names: Sequence[str], problem: Problem, activation: Activation
+) -> list[tuple[str, Source]]:
+    """By name. A circuit for a wide range is first tried through logarithms."""
+    found = [(name, SOURCES[name]) for name in names]
+    if "circuit" in names and is_wide(problem, activation):
+        found.insert(0, ("circuit", _logarithms))
+    return found
+
+
 def _circuit_units(
     exprs: tuple[Expr, ...], domain: Domain, square: float, function: float
 ) -> float:
@@ -194,6 +221,8 @@ def ranked(problem: Problem, activation: Activation) -> list[str]:
             costs[name] = _circuit_units(exprs, problem.domain, square, function)
     if not polyharmonic_order(activation)[0]:
         costs["ridge"] = _ridge_units(activation, digits, dimension)
+        if costs["ridge"] > _HOPELESS_RIDGE:
+            del costs["ridge"]
         return sorted(costs, key=costs.__getitem__)
     last = ["doubling"] if is_polynomial(activation.expr) else ["ridge", "doubling"]
     return sorted(costs, key=costs.__getitem__) + last

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import re
 import signal
 import sys
 from pathlib import Path
@@ -12,11 +11,11 @@ import typer
 from typer import Argument, Option
 
 import netwright as nw
-from netwright.cli import render
+from netwright.cli import options, render
 from netwright.errors import InputError, NetwrightError
 
 app = typer.Typer(
-    help="Compile a function into a neural network, with no training, and prove the error.",
+    help="Compile a function into a neural network, with no data set, and prove the error.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -25,80 +24,6 @@ app = typer.Typer(
 _FORMULAS = {"ignore_unknown_options": True}
 _PICTURES = (".png", ".svg", ".pdf")
 
-NetworkFile = Annotated[Path, Argument(help="A .npz or .onnx file.")]
-Regions = Annotated[
-    list[str] | None,
-    Option(
-        "--domain",
-        help="NAME=REGION, once a variable: x=-1:1, z=disc(1), z=annulus(0.1,1), "
-        "z=rectangle(-1-1j,1+1j).",
-    ),
-]
-Tol = Annotated[float | None, Option(help="The largest absolute error allowed.")]
-Units = Annotated[
-    int | None, Option(help="The most units. With no --tol, the best network of that size.")
-]
-Function = Annotated[
-    str | None, Option("--activation", help="A catalogue name, or a formula in z or x.")
-]
-Width = Annotated[str | None, Option(metavar="N|min", help="The most units in a layer.")]
-Depth = Annotated[int | None, Option(help="The most layers; one hidden layer is 2.")]
-Dtype = Annotated[str, Option(help="float64 or float32.")]
-Seconds = Annotated[float | None, Option(help="Give up after this long.")]
-Rtol = Annotated[float | None, Option(help="The error at x may be tol + rtol * |f(x)|.")]
-Measure = Annotated[str, Option("--minimize", help="With no tolerance: absolute or relative.")]
-Above = Annotated[str | None, Option("--side", help="above or below: never cross the target.")]
-Within = Annotated[str | None, Option(metavar="LO:HI", help="The outputs' range; inf is allowed.")]
-Through = Annotated[list[str] | None, Option(metavar="X=Y", help="A point to meet. Repeat it.")]
-Shapes = Annotated[
-    list[str] | None,
-    Option("--shape", help="increasing, decreasing, convex or concave. Repeat it."),
-]
-Outside = Annotated[str | None, Option(help="clamp: move outside points into the domain.")]
-Out = Annotated[Path | None, Option(help="Save the network: .npz, .onnx or .c.")]
-Plot = Annotated[Path | None, Option(help="Save a picture: .png, .svg or .pdf.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-
-
-def _domain(items: list[str] | None) -> dict[str, str]:
-    pairs = [
-        part.partition("=") for item in items or [] for part in item.split(";") if part.strip()
-    ]
-    regions = {name.strip(): region for name, _, region in pairs}
-    if not pairs or not all(regions.values()) or len(regions) < len(pairs):
-        raise InputError("Give --domain NAME=REGION once for each variable, as in --domain x=0:1.")
-    return regions
-
-
-def _formulas(items: list[str]) -> list[str]:
-    for item in items:
-        if re.match(r"--[A-Za-z][\w-]+($|=)", item):
-            raise InputError(f"There is no option {item.partition('=')[0]}. See --help.")
-    return [part for item in items for part in item.split(";")]
-
-
-def _width(text: str | None) -> Any:
-    return int(text) if text and text.isdecimal() else text
-
-
-def _conditions(
-    within: str | None,
-    through: list[str] | None,
-    shape: list[str] | None,
-    outside: str | None,
-    **others: Any,
-) -> dict[str, Any]:
-    pairs = [re.split("[=:]", part) for item in through or [] for part in item.split(",")]
-    if any(len(pair) != 2 for pair in pairs):
-        raise InputError("Give each point as --through X=Y, as in --through 0=1.")
-    shapes = [part.strip() for item in shape or [] for part in item.split(",")]
-    return {
-        "within": within,
-        "through": dict(pairs) or None,
-        "shape": shapes or None,
-        "outside": outside,
-    } | others
-
 
 def _check_paths(
     out: Path | None, plot: Path | None, *sources: Path | None, suffixes: Any = None
@@ -106,7 +31,9 @@ def _check_paths(
     from netwright.interop.files import SAVED, destination
 
     for path, allowed in ((out, suffixes or SAVED), (plot, _PICTURES)):
-        if path and destination(path, allowed).resolve() in [s.resolve() for s in sources if s]:
+        if path and os.path.realpath(destination(path, allowed)) in [
+            os.path.realpath(s) for s in sources if s
+        ]:
             raise InputError(
                 f"{str(path)!r} is also an input, and would be lost: choose another name."
             )
@@ -120,63 +47,79 @@ def _draw(result: Any, path: Path | None) -> None:
             nw.plot(result).savefig(stream, format=path.suffix[1:], dpi=120)
 
 
-def _deliver(result: Any, out: Path | None, plot: Path | None, as_json: bool) -> None:
+def _skipped(count: int, asked: bool, as_json: bool) -> dict[str, int]:
+    if asked and not as_json:
+        print(f"Rows left out for a missing reading: {count:,}", file=sys.stderr)
+    return {"skipped": count} if asked else {}
+
+
+def _deliver(
+    result: Any,
+    out: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    more: dict[str, int] | None = None,
+) -> None:
     if out:
         nw.save(result, out)
     _draw(result, plot)
-    render.show(result, render.compiled_fields(result) | {"out": out and str(out)}, as_json)
+    render.show(
+        result, render.compiled_fields(result) | {"out": out and str(out)} | (more or {}), as_json
+    )
 
 
 @app.command("compile", context_settings=_FORMULAS)
 def compile_formula(
     target: Annotated[list[str], Argument(help="A formula for each output.")],
-    domain: Regions = None,
-    tol: Tol = None,
-    units: Units = None,
-    rtol: Rtol = None,
-    minimize: Measure = "absolute",
-    side: Above = None,
-    within: Within = None,
-    through: Through = None,
-    shape: Shapes = None,
-    outside: Outside = None,
-    activation: Function = None,
-    max_width: Width = None,
-    max_depth: Depth = None,
+    domain: options.Regions = None,
+    tol: options.Tol = None,
+    units: options.Units = None,
+    rtol: options.Rtol = None,
+    minimize: options.Measure = "absolute",
+    side: options.Above = None,
+    within: options.Within = None,
+    through: options.Through = None,
+    shape: options.Shapes = None,
+    outside: options.Outside = None,
+    activation: options.Function = None,
+    max_width: options.Width = None,
+    max_depth: options.Depth = None,
     max_weight: Annotated[float | None, Option(help="The largest weight or bias allowed.")] = None,
     weight_bits: Annotated[
         int | None,
         Option(help="Each layer's weights as integers of this many bits, times a power of two."),
     ] = None,
-    dtype: Dtype = "float64",
+    dtype: options.Dtype = "float64",
     method: Annotated[
         str, Option(help="auto, refine, ridge, polynomial, circuit, piecewise or continuum.")
     ] = "auto",
     require_proof: Annotated[
         bool, Option(help="Fail if the error is only sampled, or accept that.")
     ] = True,
-    seconds: Seconds = None,
-    out: Out = None,
-    plot: Plot = None,
-    as_json: Json = False,
+    seconds: options.Seconds = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Build a network from a formula, and prove its error."""
     with render.showing_progress():
         _check_paths(out, plot)
         result = nw.compile(
-            _formulas(target),
-            _domain(domain),
+            options.read_formulas(target),
+            options.read_domain(domain),
             tol=tol,
             units=units,
             activation=activation,
-            max_width=_width(max_width),
+            max_width=options.read_width(max_width),
             max_depth=max_depth,
             max_weight=max_weight,
             weight_bits=weight_bits,
             dtype=dtype,
             method=cast(Any, method),
             require_proof=require_proof,
-            **_conditions(within, through, shape, outside, rtol=rtol, minimize=minimize, side=side),
+            **options.read_conditions(
+                within, through, shape, outside, rtol=rtol, minimize=minimize, side=side
+            ),
             seconds=seconds,
         )
     _deliver(result, out, plot, as_json)
@@ -193,40 +136,49 @@ def fit(
         Option("--x", help="Input columns: names, positions from 1, or REAL:IMAG."),
     ] = None,
     y: Annotated[list[str] | None, Option("--y", help="Output columns, likewise.")] = None,
-    tol: Tol = None,
-    units: Units = None,
+    tol: options.Tol = None,
+    units: options.Units = None,
     taps: Annotated[int, Option(help="Use each input at this many times: now, and before.")] = 1,
-    within: Within = None,
-    through: Through = None,
-    shape: Shapes = None,
-    outside: Outside = None,
-    activation: Function = None,
-    max_width: Width = None,
-    max_depth: Depth = None,
-    dtype: Dtype = "float64",
-    seconds: Seconds = None,
-    out: Out = None,
-    plot: Plot = None,
-    as_json: Json = False,
+    lookahead: Annotated[int, Option(help="This many of the taps lie in the future.")] = 0,
+    domain: options.Regions = None,
+    skip_missing: options.SkipMissing = False,
+    within: options.Within = None,
+    through: options.Through = None,
+    shape: options.Shapes = None,
+    outside: options.Outside = None,
+    activation: options.Function = None,
+    max_width: options.Width = None,
+    max_depth: options.Depth = None,
+    dtype: options.Dtype = "float64",
+    seconds: options.Seconds = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Build a network from measurements."""
     from netwright.cli.data import read_samples
 
     with render.showing_progress():
         _check_paths(out, plot)
+        inputs, values, skipped = read_samples(
+            samples, outputs, x or [], y or [], taps > 1, skip_missing
+        )
         result = nw.fit(
-            *read_samples(samples, outputs, x or [], y or [], taps > 1),
+            inputs,
+            values,
             tol=tol,
             units=units,
             taps=taps,
-            **_conditions(within, through, shape, outside),
+            lookahead=lookahead,
+            domain=options.read_domain(domain) if domain else None,
+            **options.read_conditions(within, through, shape, outside),
             activation=activation,
-            max_width=_width(max_width),
+            max_width=options.read_width(max_width),
             max_depth=max_depth,
             dtype=dtype,
             seconds=seconds,
         )
-    _deliver(result, out, plot, as_json)
+    _deliver(result, out, plot, as_json, _skipped(skipped, skip_missing, as_json))
 
 
 @app.command(context_settings=_FORMULAS)
@@ -234,8 +186,8 @@ def analyze(
     activation: Annotated[str, Argument(help="A catalogue name, or a formula in z or x.")],
     inputs: Annotated[int, Option(help="The network's inputs, n.")] = 1,
     outputs: Annotated[int, Option(help="Its outputs, m.")] = 1,
-    plot: Plot = None,
-    as_json: Json = False,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Say whether an activation is universal, and at what width."""
     with render.showing_progress():
@@ -247,35 +199,37 @@ def analyze(
 
 @app.command(context_settings=_FORMULAS)
 def verify(
-    network: NetworkFile,
+    network: options.NetworkFile,
     formulas: Annotated[
         list[str] | None, Argument(help="The target, if the file has none.")
     ] = None,
     target: Annotated[list[str] | None, Option(help="The same, as an option.")] = None,
-    domain: Regions = None,
-    tol: Tol = None,
-    rtol: Rtol = None,
-    minimize: Measure = "absolute",
-    side: Above = None,
-    within: Within = None,
-    through: Through = None,
-    shape: Shapes = None,
-    outside: Outside = None,
+    domain: options.Regions = None,
+    tol: options.Tol = None,
+    rtol: options.Rtol = None,
+    minimize: options.Measure = "absolute",
+    side: options.Above = None,
+    within: options.Within = None,
+    through: options.Through = None,
+    shape: options.Shapes = None,
+    outside: options.Outside = None,
     seconds: Annotated[float, Option(help="Give up after this long.")] = 60,
-    as_json: Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Prove a network's error again, from its weights."""
     from netwright.interop.files import read
 
     with render.showing_progress():
-        texts = _formulas([*(formulas or []), *(target or [])]) or None
+        texts = options.read_formulas([*(formulas or []), *(target or [])]) or None
         certificate = nw.verify(
             read(network),
             texts,
-            (domain and _domain(domain)) or None,
+            (domain and options.read_domain(domain)) or None,
             tol=tol,
             seconds=seconds,
-            **_conditions(within, through, shape, outside, rtol=rtol, minimize=minimize, side=side),
+            **options.read_conditions(
+                within, through, shape, outside, rtol=rtol, minimize=minimize, side=side
+            ),
         )
     fields = {"certificate": render.certificate_fields(certificate)}
     render.show(f"The error is {certificate}", fields, as_json)
@@ -283,55 +237,63 @@ def verify(
 
 @app.command()
 def narrow(
-    network: NetworkFile,
+    network: options.NetworkFile,
     tol: Annotated[float, Option(help="The largest change allowed.")],
-    domain: Regions = None,
-    max_width: Width = None,
-    dtype: Dtype = "float64",
-    seconds: Seconds = None,
-    out: Out = None,
-    plot: Plot = None,
-    as_json: Json = False,
+    domain: options.Regions = None,
+    max_width: options.Width = None,
+    dtype: options.Dtype = "float64",
+    seconds: options.Seconds = None,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """Rebuild a wide network deep and narrow."""
     with render.showing_progress():
         _check_paths(out, plot, network)
-        wide = nw.load(network)
+        wide: Any = nw.load(network)
         regions = (
-            wide.problem.domain if isinstance(wide, nw.Compiled) and not domain else _domain(domain)
+            wide.problem.domain
+            if isinstance(wide, nw.Compiled) and not domain
+            else options.read_domain(domain)
         )
         result = nw.narrow(
-            wide, regions, tol=tol, max_width=_width(max_width), dtype=dtype, seconds=seconds
+            wide,
+            regions,
+            tol=tol,
+            max_width=options.read_width(max_width),
+            dtype=dtype,
+            seconds=seconds,
         )
     _deliver(result, out, plot, as_json)
 
 
 @app.command()
 def explain(
-    network: NetworkFile,
-    domain: Regions = None,
+    network: options.NetworkFile,
+    domain: options.Regions = None,
     bins: Annotated[int, Option(help="Cells for the curvature, in the JSON.")] = 20,
-    plot: Plot = None,
-    as_json: Json = False,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
 ) -> None:
     """List the knots and idle units of a ReLU network of one variable."""
     with render.showing_progress():
         _check_paths(None, plot)
-        loaded = nw.load(network)
+        loaded: Any = nw.load(network)
         own = isinstance(loaded, nw.Compiled) and not domain
-        explanation = nw.explain(loaded, None if own else _domain(domain))
+        explanation = nw.explain(loaded, None if own else options.read_domain(domain))
     _draw(explanation, plot)
     render.show(explanation, render.explanation_fields(explanation, bins), as_json)
 
 
 @app.command()
 def run(
-    network: NetworkFile,
+    network: options.NetworkFile,
     points: Annotated[
         Path, Argument(help="Delimited text or .npy, with a column for each variable.")
     ],
     out: Annotated[Path | None, Option(help="Write the results to a .csv or .npy file.")] = None,
-    as_json: Json = False,
+    skip_missing: options.SkipMissing = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run a network on a file of points."""
     from netwright.cli import data
@@ -339,25 +301,53 @@ def run(
     with render.showing_progress():
         _check_paths(out, None, points, suffixes=(".csv", ".npy"))
         loaded = nw.load(network)
-        values = loaded(data.read_points(points, loaded))
+        rows, skipped = data.read_points(points, loaded, skip_missing)
+        values = loaded(rows)
+    more = _skipped(skipped, skip_missing, as_json)
     if out:
         data.write_values(values, out)
         render.show(
-            f"Wrote {len(values):,} rows.", {"points": len(values), "out": str(out)}, as_json
+            f"Wrote {len(values):,} rows.", {"points": len(values), "out": str(out)} | more, as_json
         )
     else:
-        render.show("" if as_json else data.as_text(values), {"outputs": values}, as_json)
+        render.show("" if as_json else data.as_text(values), {"outputs": values} | more, as_json)
+
+
+@app.command(context_settings=_FORMULAS)
+def tabulate(
+    target: Annotated[str, Argument(help="A formula of one variable, or a .npz or .onnx file.")],
+    source: Annotated[str, Option("--input", help="A format, such as s3.12 or u12.0.")],
+    output: Annotated[str, Option(help="A format, such as s0.15.")],
+    domain: options.Regions = None,
+    lsb: Annotated[float, Option(help="The error stays under this many output steps.")] = 1.0,
+    out: Annotated[list[Path] | None, Option(help="Save it: .npz, .c or .v. Repeat it.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Build a function in integer arithmetic, and prove its error at every input code."""
+    from netwright.interop.files import TABLES
+
+    saved = Path(target) if target.lower().endswith((".npz", ".onnx")) else None
+    with render.showing_progress():
+        for path in out or []:
+            _check_paths(path, None, saved, suffixes=TABLES)
+        goal: Any = nw.load(saved) if saved else target
+        regions = options.read_domain(domain) if domain else None
+        table = nw.tabulate(goal, regions, input=source, output=output, lsb=lsb)
+        for path in out or []:
+            nw.save(table, path)
+    fields = {"bytes": table.bytes, "certificate": render.certificate_fields(table.certificate)}
+    render.show(table, table.summary() | fields, as_json)
 
 
 @app.command()
 def export(
-    network: NetworkFile,
-    out: Annotated[Path, Argument(help="A .npz, .onnx or .c file.")],
-    as_json: Json = False,
+    network: options.NetworkFile,
+    out: Annotated[Path, Argument(help="A .npz, .onnx or .c file, or .v for a table.")],
+    as_json: options.Json = False,
 ) -> None:
     """Convert a saved network to another format."""
     with render.showing_progress():
-        _check_paths(out, None, network)
+        _check_paths(out, None, network, suffixes=(".npz", ".onnx", ".c", ".v"))
         nw.save(nw.load(network), out)
     render.show(f"Wrote {str(out)!r}.", {"out": str(out)}, as_json)
 

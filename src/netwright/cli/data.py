@@ -12,6 +12,7 @@ from netwright.interop.files import replacing
 from netwright.interop.tables import Columns, read_columns
 from netwright.model.network import Network
 from netwright.result.compiled import Compiled, network_of
+from netwright.result.table import FixedTable
 
 Group = tuple[int, ...]
 
@@ -31,6 +32,15 @@ def _stack(table: Columns, groups: list[Group]) -> Array:
     return np.column_stack([table.values(group) for group in groups])
 
 
+def _skippable(lacking: Array, table: Columns, in_time: bool) -> Array:
+    if in_time and lacking.any():
+        raise InputError(
+            f"Line {table.lines[lacking.argmax()]} has a missing reading, and with taps, leaving "
+            "it out would shift the signal. Fill it in."
+        )
+    return lacking
+
+
 def _chosen(table: Columns, choices: list[str]) -> list[Group]:
     items = [
         c for choice in choices for c in ([choice] if table.find(choice) else choice.split(","))
@@ -45,9 +55,17 @@ def _chosen(table: Columns, choices: list[str]) -> list[Group]:
 
 
 def read_samples(
-    inputs: Path, outputs: Path | None, x: list[str], y: list[str], in_time: bool = False
-) -> tuple["NamedColumns", Array]:
-    """From one file, the last column is the output unless the options say otherwise."""
+    inputs: Path,
+    outputs: Path | None,
+    x: list[str],
+    y: list[str],
+    in_time: bool = False,
+    skip: bool = False,
+) -> tuple["NamedColumns", Array, int]:
+    """The inputs, the outputs, and how many rows were skipped for a missing reading.
+
+    From one file, the last column is the output unless the options say otherwise.
+    """
     first = read_columns(inputs)
     second = read_columns(outputs) if outputs else first
     if outputs or in_time:
@@ -63,17 +81,26 @@ def read_samples(
             f"{printable(first.source)} has no column left for the {'input' if ys else 'output'}. "
             "Give a second file of outputs, or choose columns with --x and --y."
         )
-    return NamedColumns(_stack(first, xs), [first.name(g) for g in xs]), _stack(second, ys)
+    lacking = np.zeros(0, bool)
+    if skip and len(first.lines) == len(second.lines):
+        lacking = _skippable(first.lacks(xs) | second.lacks(ys), first, in_time)
+        first, second = first.only(~lacking), second.only(~lacking)
+    named = NamedColumns(_stack(first, xs), [first.name(g) for g in xs])
+    return named, _stack(second, ys), int(lacking.sum())
 
 
-def read_points(path: Path, result: Compiled | Network) -> Array:
+def _variables(table: Columns, result: Compiled | Network | FixedTable) -> list[Group]:
     """Columns go by their headings, or by position if either side has no names."""
-    table, network = read_columns(path), network_of(result)
-    table.require_every_row()
+    if isinstance(result, FixedTable):
+        name = result.goal.domain.names[0]
+        if not (codes := (0,) if len(table.cells) == 1 else table.find(name)):
+            raise table.missing(name)
+        return [codes]
+    network = network_of(result)
     real, names = [not network.activation.is_complex] * network.inputs, tuple[str, ...]()
     if isinstance(result, Compiled):
-        taps, domain = result.report.taps if result.report else 1, result.problem.domain
-        real, names = list(domain.real[::taps]), domain.names[::taps]
+        domain = result.problem.domain
+        real, names = list(domain.real[result.signals]), domain.names[result.signals]
     groups = [group for _, group in table.groups()]
     if table.header and names:
         unnamed = [group for name, group in table.groups() if len(group) == 2 and not name]
@@ -83,7 +110,7 @@ def read_points(path: Path, result: Compiled | Network) -> Array:
         ]
         if () in found:
             raise table.missing(names[found.index(())])
-        return _stack(table, found)
+        return found
     if len(groups) != len(real):
         ends = np.cumsum([0] + [2 - r for r in real]).tolist()
         if ends[-1] != len(table.cells):
@@ -92,7 +119,22 @@ def read_points(path: Path, result: Compiled | Network) -> Array:
                 f"{len(real)} inputs. Give one column for each, or two for a complex one."
             )
         groups = [tuple(range(ends[k], ends[k + 1])) for k in range(len(real))]
-    return _stack(table, groups)
+    return groups
+
+
+def read_points(
+    path: Path, result: Compiled | Network | FixedTable, skip: bool = False
+) -> tuple[Array, int]:
+    """The points, and how many rows were skipped for a missing reading."""
+    table = read_columns(path)
+    groups, lacking = _variables(table, result), np.zeros(0, bool)
+    in_time = isinstance(result, Compiled) and result.report is not None and result.report.taps > 1
+    if in_time or not skip:
+        table.require_every_row()
+    if skip:
+        lacking = _skippable(table.lacks(groups), table, in_time)
+        table = table.only(~lacking)
+    return _stack(table, groups), int(lacking.sum()) + len(table.gaps)
 
 
 def as_text(values: Array) -> str:

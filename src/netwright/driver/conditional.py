@@ -18,11 +18,12 @@ from netwright.model.accuracy import Accuracy
 from netwright.model.problem import Problem
 from netwright.model.program import Witness
 from netwright.model.target import Formulas, Measurements
-from netwright.prove.conditions import Conditions, Known, displacement
-from netwright.prove.curves import tail_error, wrong_shape
+from netwright.prove.conditions import DEEPEST_LOCAL, Conditions, Known, displacement
+from netwright.prove.curves import rounding_grows, tail_error, wrong_shape
 from netwright.result.certificate import Certificate
 from netwright.rigorous.rounding import up
 
+_GROWING = "far out on a sloping tail, it is a few last digits of the value instead"
 _CEILING = 2.0  # times the largest allowance seen: the absolute bound only needs to be finite
 
 
@@ -172,6 +173,8 @@ def _prove(
         and not (polyline and followed is problem.goal and candidate.method == "piecewise")
     ):
         known = Known(claim.rounding, claim.bound, followed)
+    elif claim.rounding_kind != "proved" and network.depth <= DEEPEST_LOCAL:
+        known = Known(math.inf if accuracy.side or accuracy.within else claim.rounding)
     moved, relative = moved_by(problem, candidate.witness), None
     if accuracy.rtol or accuracy.side or accuracy.within:
         progress.report("proving: the conditions")
@@ -183,6 +186,8 @@ def _prove(
                 if seen
                 else UnmetError("its conditions could not be proved")
             )
+    if any(rounding_grows(network, end) for end in ends):
+        claim = replace(claim, rounding_kind="measured", reason=_GROWING)
     if accuracy.minimize == "relative":
         relative = Conditions(network, problem, known, deadline).relative_error()
     return replace(

@@ -1,7 +1,7 @@
 """The routes that construct a program, choose a carry for it, and lower it."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -84,12 +84,12 @@ class Construction:
     def relative(self) -> float:
         return self.tol / (self.problem.size + self.tol)
 
-    def routes(self, limits: Limits, sources: Mapping[str, Source]) -> Iterator[Route]:
+    def routes(self, limits: Limits, sources: Sequence[tuple[str, Source]]) -> Iterator[Route]:
         ladder = widths(self.problem, limits)
         # A width that the user did not ask for is never the reason for a refusal.
         spare = [math.inf] if limits.width == math.inf > ladder[0] and not limits.narrowest else []
         for width in ladder + spare:
-            for name, source in sources.items() if width in ladder or self.cramped else ():
+            for name, source in sources if width in ladder or self.cramped else ():
                 yield Route(
                     name, partial(self._attempts, name, source, replace(limits, width=width))
                 )
@@ -152,6 +152,9 @@ class Construction:
             if met:
                 miss = trial.bound / self.tol + rounding
                 farthest = POLICY.farthest_long_proof if long else POLICY.farthest_proof
+            if met and trial.bound == math.inf and not (inexact or long or aims.stretch < 1):
+                aims = replace(aims, stretch=POLICY.headroom)
+                continue
             spent = gave_up or unfitted or (long and self.long_fits >= POLICY.most_long_fits)
             if spent or not miss < min(farthest, POLICY.progress * previous[met]):
                 break

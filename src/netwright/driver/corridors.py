@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from netwright.approximate.univariate import piecewise
-from netwright.approximate.univariate.anchored import anchored, two_tailed
+from netwright.approximate.univariate.anchored import anchored, hinged, two_tailed
 from netwright.approximate.univariate.piecewise import FINE, MAX_PIECES
 from netwright.approximate.univariate.shaped import Gates, through_gates
 from netwright.arrays import NONZERO, Array, norm
@@ -151,7 +151,9 @@ class Corridor:
         layers = None
         if self._needs_two_layers:
             slopes = [tail[0] if tail else line.slopes[-k, 0] for k, tail in enumerate(self.tails)]
-            layers = two_tailed(line, (slopes[0], slopes[1]), accuracy, limits.dtype)
+            tails = slopes[0], slopes[1]
+            layers = hinged(line, tails, limits.dtype) if all(self.tails) else None
+            layers = layers or two_tailed(line, tails, accuracy, limits.dtype)
         elif limits.activation.ramp == (0, 1) and (
             any(self.tails) or (len(line.knots) <= limits.width + 1 and not limits.narrowest)
         ):

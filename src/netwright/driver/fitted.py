@@ -3,6 +3,7 @@
 import bisect
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +14,9 @@ from netwright.approximate.sources import Draft, Trouble
 from netwright.approximate.univariate.anchored import anchored
 from netwright.approximate.univariate.piecewise import MAX_PIECES
 from netwright.approximate.univariate.shaped import Gates, through_gates
-from netwright.arrays import Array, norm, round_up
+from netwright.arrays import Array, norm, quiet, round_up
 from netwright.driver.constructed import Construction
-from netwright.driver.loop import search
+from netwright.driver.loop import FRAGILE_COST, search
 from netwright.driver.outcome import Attempts, Log, Route
 from netwright.driver.plan import has_polylines
 from netwright.driver.request import Candidate, Request
@@ -25,15 +26,24 @@ from netwright.expr.evaluate import evaluate
 from netwright.lower.limiter import limited
 from netwright.measure.errors import at_samples
 from netwright.model.accuracy import Accuracy
+from netwright.model.activation import as_activation
 from netwright.model.limits import Limits
 from netwright.model.network import Network
 from netwright.model.polyline import Polyline
 from netwright.model.problem import Problem
 from netwright.model.target import Function
 from netwright.regress import segmented, sparse
+from netwright.regress.amplifier import commutes_with_phase, fit_amplifier, has_phase_symmetry
 from netwright.regress.constrained import constrained
+from netwright.regress.corners import with_corners
+from netwright.regress.dense import fit_dense
 from netwright.regress.samples import Samples
 from netwright.result.report import FitReport, Residuals
+
+_MARGINS = (0.3, 0.1, 0.03)  # of each region's radius: how far outside a fit may be called
+_CORNER_SHARE = 0.15  # of a fit's error, for its polylines: they add a hundredth to it
+_CORNER_NOISE = 1e-3  # smooth units that cancelled each other would need very fine polylines
+_CLEAR_WIN = 0.85  # a polynomial's network is far larger, so it must cut the error to this share
 
 
 def _gates(x: Array, y: Array, tol: float) -> tuple[Array, Array, Array]:
@@ -55,18 +65,30 @@ def _gates(x: Array, y: Array, tol: float) -> tuple[Array, Array, Array]:
 
 
 def _extended(line: Polyline, problem: Problem) -> Polyline:
-    """The end pieces, continued across the domain's margin."""
-    knots, values, ends = line.knots.copy(), line.values.copy(), [0, -1]
-    knots[ends] = np.concatenate(problem.domain.box)
-    values[ends] += line.slopes[ends] * (knots - line.knots)[ends, None]
-    return Polyline(knots, values)
+    """The end pieces, continued across the domain. One that would run wild turns flat."""
+    samples, ends = problem.goal, [0, -1]
+    assert isinstance(samples, Samples)
+    knots, values, far = line.knots.copy(), line.values.copy(), np.concatenate(problem.domain.box)
+    slopes, room = line.slopes[ends], np.ptp(samples.y, axis=0).max()
+    with quiet():
+        reach = np.nan_to_num(room / np.abs(slopes).max(axis=1), nan=np.inf)
+    knots[ends] = (
+        far
+        if samples.extent is samples.domain
+        else np.clip(far, knots[ends] - reach, knots[ends] + reach)
+    )
+    values[ends] += slopes * (knots - line.knots)[ends, None]
+    return Polyline.through(
+        np.concatenate([far[:1], knots, far[1:]]), values[[0, *range(len(values)), -1]]
+    )
 
 
 def _reported(candidate: Candidate, samples: Samples, held_out: Array | None) -> Candidate:
     """`held_out` has the values, at the held samples, of the same fit made without them."""
     training = Residuals.of(at_samples(candidate.network, samples.x), samples.y)
     unseen = None if held_out is None else Residuals.of(held_out, samples.y[samples.held])
-    report = FitReport(len(samples.x), training, unseen, samples.taps)
+    margin = next((m for m in _MARGINS if samples.is_tame(candidate.network, m)), 0.0)
+    report = FitReport(len(samples.x), training, unseen, samples.taps, samples.lookahead, margin)
     return Candidate(candidate.network, candidate.method, report=report, unseen=1.0)
 
 
@@ -82,6 +104,8 @@ def _polyline_attempts(request: Request, samples: Samples) -> Attempts:
     aim, held_out = (tol or 0) * (1 - 1e-6), None
     for _ in range(5):
         line = polyline(slice(None), units and min(units, MAX_PIECES), 1.0)
+        if units and len(line.knots) > units + 1:  # a flat end took a piece
+            line = polyline(slice(None), max(units - 2, 1), 1.0)
         if held_out is None and held.any() and np.ptp(x[~held]) > 0:
             held_out = polyline(~held, len(line.knots) - 1, 0.1)(x[held])
         outcome = yield _reported(polyline_candidate(line, request, "piecewise"), samples, held_out)
@@ -153,7 +177,7 @@ def _lower(model: sparse.Polynomial, offset: Array, accuracy: float, limits: Lim
     def source(neuron: Neuron, _: Problem, tol: float, _trouble: Trouble) -> Iterator[Draft]:
         return map(Draft, circuits(neuron, roots, domain, tol))
 
-    routes = Construction(problem).routes(limits, {"polynomial": source})
+    routes = Construction(problem).routes(limits, [("polynomial", source)])
     search(Request(problem, limits), log.until_accepted(routes), log)
     if log.best and log.best.result.certificate.total <= max(5 * accuracy, 0.01 * problem.size):
         return log.best.result.network
@@ -161,11 +185,17 @@ def _lower(model: sparse.Polynomial, offset: Array, accuracy: float, limits: Lim
     raise OutOfReachError(f"the fit has {len(model.terms)} terms, and {cause}")
 
 
-def _polynomial_attempts(request: Request, samples: Samples) -> Attempts:
+def _polynomial_attempts(request: Request, samples: Samples, rival: FitReport | None) -> Attempts:
     x, held, tol = samples.x, samples.held, request.problem.tol
     offset = samples.y.mean(axis=0)
     y = samples.y - offset
     blind = sparse.choose_terms(samples.domain, x, y, held, tol)
+
+    if rival and rival.held_out:
+        share = _CLEAR_WIN if request.limits.activation.ramp else 1 / FRAGILE_COST
+        wins = Residuals.of(blind(x[held]), y[held]).rms < share * rival.held_out.rms
+        if not (wins and samples.is_tame(lambda points: blind(points) + offset, _MARGINS[-1])):
+            return
 
     def worst(model: sparse.Polynomial) -> float:
         return float(norm(model(x) - y).max())
@@ -190,7 +220,30 @@ def _polynomial_attempts(request: Request, samples: Samples) -> Attempts:
     yield _reported(Candidate(network, "polynomial"), samples, held_out)
 
 
-def plan_fit(request: Request, _log: Log) -> Iterator[Route]:
+def _dense_attempts(request: Request, samples: Samples) -> Attempts:
+    limits, within = request.limits, request.problem.accuracy.within
+    if within:  # the limiter takes two more layers
+        units = limits.units and max(limits.units - 2 * samples.y.shape[1], 1)
+        limits = replace(limits, units=units, depth=max(limits.depth - 2, 2))
+
+    def offered(blind: Network, network: Network) -> Candidate:
+        if within:
+            blind, network = limited(blind, *within), limited(network, *within)
+        held_out = at_samples(blind, samples.x[samples.held]) if samples.held.any() else None
+        return _reported(Candidate(network, "refine"), samples, held_out)
+
+    symmetric = commutes_with_phase(limits.activation) and has_phase_symmetry(samples)
+    yield offered(*(fit_amplifier if symmetric else fit_dense)(samples, limits))
+    if limits.activation.ramp == (0, 1) and not limits.units and limits.width == math.inf:
+        pair = fit_dense(samples, replace(limits, activation=as_activation("tanh")), _CORNER_NOISE)
+        noise = Residuals.of(at_samples(pair[1], samples.x), samples.y).rms
+        x = np.concatenate(
+            [samples.x[:: 1 + len(samples.x) // 2000], samples.domain.sample(200, 0)]
+        )
+        yield offered(*(with_corners(network, x, _CORNER_SHARE * noise) for network in pair))
+
+
+def plan_fit(request: Request, log: Log) -> Iterator[Route]:
     samples = request.problem.goal
     assert isinstance(samples, Samples)
     if has_polylines(request) and request.problem.is_plain:
@@ -198,4 +251,12 @@ def plan_fit(request: Request, _log: Log) -> Iterator[Route]:
     elif has_polylines(request) and request.problem.outputs == 1:
         yield Route("piecewise", partial(_conditioned_attempts, request, samples))
     else:
-        yield Route("polynomial", partial(_polynomial_attempts, request, samples))
+        dense = Route("refine", partial(_dense_attempts, request, samples))
+        first = not (request.problem.tol or request.limits.narrowest)
+        if first:
+            yield dense
+        if not request.limits.units:
+            rival = log.best.result.report if log.best and log.accepted else None
+            yield Route("polynomial", partial(_polynomial_attempts, request, samples, rival))
+        if not (first or log.accepted):
+            yield dense

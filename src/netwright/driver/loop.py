@@ -18,6 +18,9 @@ from netwright.model.network import Network
 from netwright.result.compiled import Compiled
 from netwright.result.sturdiness import scaled_weight
 
+FRAGILE_COST = 4.0  # a fragile fit must have this much less error than a sturdy one
+_SIZE_COST = 0.002  # and one with a hundred times the weights, a hundredth less
+
 
 def judge(candidate: Candidate, request: Request) -> Outcome:
     """Measure, prove, and decide. This is the only place that accepts a network."""
@@ -50,6 +53,13 @@ def _rank(outcome: Outcome) -> tuple[float, ...]:
             True,
             max(claim.total / (result.problem.tol or 1), bool(result.problem.tol)),
             claim.kind != "proved",
+        )
+    if result.report and not result.problem.tol:
+        error = (result.report.held_out or result.report.training).rms
+        return (
+            False,
+            False,
+            error * result.network.weights**_SIZE_COST * (1 if result.sturdy else FRAGILE_COST),
         )
     if not result.problem.accuracy.is_bounded:
         return False, not outcome.settled, claim.relative or claim.total

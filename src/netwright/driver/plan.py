@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from netwright.activation.analysis import Analysis, analyze
-from netwright.approximate.sources import SOURCES, ranked, registers
+from netwright.approximate.sources import SOURCES, ranked, registers, sources
 from netwright.driver.check import check_target
 from netwright.driver.conditional import stand_in
 from netwright.driver.constructed import Construction, widths
@@ -42,10 +42,10 @@ def _constructed(request: Request, method: Method) -> Iterator[Route]:
     names = ranked(problem, limits.activation) if method == "auto" else [str(method)]
     routes = Construction(problem, outward).routes
     if _analysis(request).verdict != "not universal":
-        return routes(limits, {name: SOURCES[name] for name in names})
+        return routes(limits, sources(names, problem, limits.activation))
     # Doubling needs |u|^2, and more width cannot help.
-    sources = {name: SOURCES[name] for name in names if name != "doubling" or name == method}
-    return itertools.islice(routes(limits, sources), len(sources))
+    chosen = [(name, SOURCES[name]) for name in names if name != "doubling" or name == method]
+    return itertools.islice(routes(limits, chosen), len(chosen))
 
 
 def _embedded(request: Request) -> Iterator[Route]:
@@ -72,7 +72,7 @@ def _embedded(request: Request) -> Iterator[Route]:
     construction = Construction(twin, outward, goal.domain.coordinates)
     for width in dict.fromkeys([*widths(problem, limits), limits.width]):
         real = replace(limits, activation=as_activation("relu"), width=width, narrowest=False)
-        yield from construction.routes(real, {"circuit": SOURCES["circuit"]})
+        yield from construction.routes(real, sources(["circuit"], twin, real.activation))
 
 
 def _constructions(request: Request, method: Method, log: Log) -> Iterator[Route]:
@@ -117,7 +117,7 @@ def _automatic(request: Request, log: Log) -> Iterator[Route]:
     loose = problem.accuracy.limit >= _LEAST_MILD * problem.size
     if loose and not log.sturdy and isinstance(problem.goal, Formulas):
         mild = Construction(problem, outward, mild=True).routes(
-            limits, {"circuit": SOURCES["circuit"]}
+            limits, [("circuit", SOURCES["circuit"])]
         )
         yield next(mild)
     if not log.accepted:
@@ -160,4 +160,4 @@ def plan(method: Method, request: Request, log: Log) -> Iterator[Route]:
 
 def plan_narrowing(request: Request, log: Log) -> Iterator[Route]:
     construction = Construction(request.problem, conjugates=False)  # the units must stay the same
-    return log.until_accepted(construction.routes(request.limits, {"registers": registers}))
+    return log.until_accepted(construction.routes(request.limits, [("registers", registers)]))

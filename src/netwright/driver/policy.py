@@ -25,6 +25,7 @@ class Policy:
     noisy_carries: float = 0.25  # what carries and rounding may add before they are to blame
     coarse_program: float = 0.5  # what the program may err by before it is to blame
     loose_proof: float = 3  # a bound this many times the program's error comes from the carries
+    headroom: float = 1 / 32  # of an exact carry's step, if a proof finds no bound at all
     caution: float = 4  # by which a retry overrates noise, to get smaller weights
 
 

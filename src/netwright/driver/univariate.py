@@ -1,6 +1,7 @@
 """The routes for one real variable and an activation with one corner."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from netwright import progress
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.univariate import piecewise
+from netwright.approximate.univariate.anchored import anchored, hinged, two_tailed
 from netwright.approximate.univariate.continuum import continuum, error_constant
 from netwright.approximate.univariate.ramps import ramp_block
 from netwright.approximate.univariate.shaped import Gates, through_gates
@@ -60,6 +62,15 @@ def polyline_candidate(
     return Candidate(
         network, method, witness if network.depth > 2 else None, unseen=1 + piecewise.FINE / 8
     )
+
+
+def _split(line: Polyline, request: Request) -> Candidate:
+    """Two hidden layers, whose units stay small far from the middle, and so round less."""
+    tails, limits = (line.slopes[0, 0], line.slopes[-1, 0]), request.limits
+    layers = hinged(line, tails, limits.dtype) or two_tailed(
+        line, tails, request.problem.accuracy, limits.dtype
+    )
+    return Candidate(Network(layers, limits.activation), "piecewise", unseen=1 + piecewise.FINE / 8)
 
 
 def _refuse_jumps(problem: Problem, x: Array, y: Array, tol: float) -> None:
@@ -148,10 +159,17 @@ def piecewise_attempts(request: Request) -> Attempts:
     problem, units = request.problem, most_pieces(request)
     curve, tol = TargetCurve(problem), problem.accuracy.limit
     aim = tol - min(0.01 * tol, 2000 * request.limits.eps * problem.size)  # room for rounding
+    form = None
     for _ in range(_ATTEMPTS):
         line = curve.of_size(units) if units else curve.within(aim)
-        outcome = yield polyline_candidate(line, request, "piecewise")
+        outcome = (
+            yield form(line, request) if form else polyline_candidate(line, request, "piecewise")
+        )
         trial = outcome.trial
+        if not (form or units or outcome.accepted) and (
+            form := _other_form(line, request, trial.measured_rounding)
+        ):
+            continue
         nearly_proved = not trial.is_proved(tol) and trial.bound < 1.5 * tol
         surprised = units and trial.worst.error > 1.02 * trial.first_seen
         if outcome.accepted and not (nearly_proved or surprised):
@@ -162,7 +180,7 @@ def piecewise_attempts(request: Request) -> Attempts:
         if not surprised and (units or excess <= 0):
             return  # the network is right, and more pieces would not help its proof
         if not units and trial.worst.error < 1.02 * tol + 2 * rounding:  # no feature was missed
-            aim -= 1.2 * excess + 1e-4 * tol
+            aim = max(aim - 1.2 * excess - 1e-4 * tol, aim / 3)
             if aim < 0.05 * tol:
                 return
 
@@ -189,3 +207,27 @@ def continuum_attempts(request: Request, two_sided: bool) -> Attempts:
             return
         growth = np.clip(1.03 * outcome.result.certificate.total / tol, 1.03, 100)
         steps = min(math.ceil(steps * growth), most)
+
+
+def _exact_corners(line: Polyline, request: Request) -> Candidate:
+    """One hidden layer whose biases are the knots themselves, however near to 0 those crowd."""
+    limits, flattest = request.limits, int(np.abs(line.slopes).argmin())
+    layers = anchored(line, flattest, request.problem.accuracy, limits.dtype, limits.weight)
+    return Candidate(Network(layers, limits.activation), "piecewise", unseen=1 + piecewise.FINE / 8)
+
+
+def _other_form(
+    line: Polyline, request: Request, rounding: float
+) -> Callable[[Polyline, Request], Candidate] | None:
+    """After a miss: a form of network that follows this polyline better, if the limits allow."""
+    limits, tol = request.limits, request.problem.accuracy.limit
+    if (
+        limits.activation.ramp != (0, 1)
+        or request.problem.outputs > 1
+        or limits.narrowest
+        or len(line.knots) + 2 > limits.width
+    ):
+        return None
+    if np.diff(line.knots).min() < 1e3 * limits.eps * np.abs(line.knots).max():
+        return _exact_corners
+    return _split if limits.depth > 2 and rounding > 0.2 * tol else None

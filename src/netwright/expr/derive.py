@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
+from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr, fold
 from netwright.expr.parse import instance
@@ -39,6 +40,8 @@ def derive(roots: Sequence[Expr], index: int) -> list[Expr]:
         if e.op == "mul":
             pairs = zip(al.factors(e), slopes, strict=True)
             return al.add(*(_power_rule(e, *pair, s) for pair, s in pairs if s is not al.ZERO))
+        if not all(PRIMITIVES[e.op].slopes):
+            raise OutOfReachError(f"the derivative of {e.op} has no formula here")
         partials = (instance(text, e.args) for text in PRIMITIVES[e.op].slopes)
         return al.add(*(al.multiply(p, s) for p, s in zip(partials, slopes, strict=True)))
 

@@ -5,6 +5,7 @@ Each takes real or complex arguments; complex ones use the principal branch.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import reduce
 
 from netwright.expr import algebra as al
@@ -23,8 +24,13 @@ def arg(z: Expr) -> Expr:
 
 
 def exp(z: Expr) -> Expr:
+    """An angle in the exponent becomes a factor of its own: see `polar`."""
     x, y = al.parts(z)
-    return al.multiply(call("exp", x), al.from_parts(call("cos", y), call("sin", y)))
+    turns = [(q, term) for q, term in al.terms(y)[1] if term.op == "atan2" and q == 1]
+    angles = [al.subtract(y, al.linear(turns)), *(term for _, term in turns)]
+    return al.multiply(
+        call("exp", x), *(al.from_parts(call("cos", a), call("sin", a)) for a in angles)
+    )
 
 
 def complex_log(z: Expr) -> Expr:
@@ -95,6 +101,23 @@ def _smaller(a: Expr, b: Expr) -> Expr:
     return al.scale(-1, _larger(al.scale(-1, a), al.scale(-1, b)))
 
 
+def _hypot(*args: Expr) -> Expr:
+    return al.power(al.add(*map(al.abs2, args)), HALF)
+
+
+def _cbrt(x: Expr) -> Expr:
+    sides = ((s, call("relu", al.scale(s, x))) for s in (1, -1))
+    return al.linear((s, al.power(side, Fraction(1, 3))) for s, side in sides)
+
+
+def _acosh(x: Expr) -> Expr:
+    return call("asinh", al.power(al.subtract(al.power(x, 2), ONE), HALF))
+
+
+def _real_atanh(x: Expr) -> Expr:
+    return al.linear((s * HALF, call("log1p", al.scale(s, x))) for s in (1, -1))
+
+
 def _primitive(op: str) -> Callable[[Expr], Expr]:
     return lambda x: call(op, x)
 
@@ -118,6 +141,13 @@ def _anywhere(function: Callable[[Expr], Expr], real_valued: bool = False) -> Ca
     return Callee(function, function, real_valued=real_valued)
 
 
+def _logarithm(base: int) -> Callee:
+    unit = call("log", al.number(base))
+    return Callee(
+        lambda x: al.divide(call("log", x), unit), lambda z: al.divide(complex_log(z), unit), "x"
+    )
+
+
 def _complex_asin(z: Expr) -> Expr:
     return _rotated(_asinh, z)
 
@@ -133,6 +163,8 @@ _COMPLEX: dict[str, Callable[[Expr], Expr]] = {
     "atan": lambda z: _rotated(_atanh, z),
     "softplus": lambda z: complex_log(al.add(ONE, exp(z))),
     "abs": modulus,
+    "asinh": _asinh,
+    "log1p": lambda z: complex_log(al.add(ONE, z)),
 }
 FUNCTIONS = {
     name: Callee(_primitive(op), _COMPLEX.get(op), primitive.domain, real_valued=op == "abs")
@@ -157,5 +189,32 @@ FUNCTIONS |= {
     "sign": Callee(_sign, lambda z: al.where(al.abs2(z), exp(al.multiply(I, arg(z))), ZERO)),
     "max": Callee(lambda *args: reduce(_larger, args), arity=None),
     "min": Callee(lambda *args: reduce(_smaller, args), arity=None),
+    "clip": Callee(lambda x, lo, hi: _smaller(_larger(x, lo), hi), arity=3),
+    "atan2": Callee(lambda y, x: call("atan2", y, x), arity=2),
+    "hypot": Callee(_hypot, _hypot, real_valued=True, arity=None),
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
+    "exp2": _anywhere(lambda z: exp(al.multiply(z, call("log", al.number(2))))),
+    "expm1": _anywhere(lambda z: al.subtract(exp(z), ONE)),
+    "cbrt": Callee(_cbrt),
+    "erfc": Callee(lambda x: al.subtract(ONE, call("erf", x))),
+    "acosh": Callee(_acosh, domain="x-1"),
+    "atanh": Callee(_real_atanh, _atanh, "1-x^2"),
+    "pow": Callee(al.power, arity=2),  # the parser reads it as the operator
 }
 FUNCTIONS["acos"] = FUNCTIONS["arccos"]
+FUNCTIONS |= {f"arc{name[1:]}": FUNCTIONS[name] for name in ("atan2", "acosh", "atanh")}
+
+
+def polar(e: Expr) -> Expr:
+    """In a product, |z| exp(I arg z) is z: smooth at 0, though its two factors are not."""
+    constant, items = al.terms(e)
+    powers = dict(al.factors(items[0][1])) if len(items) == 1 and not constant else {}
+    for base, q in powers.items():
+        if base.op == "abs2" and q >= HALF:
+            (z,) = base.args
+            direction = exp(al.multiply(I, arg(z)))
+            if powers.get(direction) == 1:
+                rest = [(b, p) for b, p in powers.items() if b is not direction]
+                return al.scale(items[0][0], al.product([*rest, (base, -HALF), (z, 1)]))
+    return e

@@ -11,7 +11,7 @@ from typing import NoReturn
 from netwright.errors import InputError, misspelling_of, printable
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr
-from netwright.expr.library import FUNCTIONS, complex_log, exp
+from netwright.expr.library import FUNCTIONS, complex_log, exp, polar
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 100
@@ -117,7 +117,9 @@ class _Parser:
             items.append((self.factor(), sign))
             if sign < 0 and items[-1][0].expr is al.ZERO:
                 raise ZeroDivisionError
-        return _Value(al.product((v.expr, s) for v, s in items), any(v.complex for v, _ in items))
+        return _Value(
+            polar(al.product((v.expr, s) for v, s in items)), any(v.complex for v, _ in items)
+        )
 
     def factor(self) -> _Value:
         self.depth += 1
@@ -208,6 +210,8 @@ class _Parser:
         self.expect(")")
         if len(args) != (function.arity or max(len(args), 2)):
             self.fail(f"{name} takes {_ARITIES[function.arity]}, and has {len(args)}.", start)
+        if name == "pow":
+            return self.power(args[0], args[1], start)
         exprs = [a.expr for a in args]
         if function.on_complex and any(a.complex for a in args):
             return _Value(function.on_complex(*exprs), not function.real_valued)

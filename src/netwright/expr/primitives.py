@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Primitive:
 
     numpy: Callable[..., Any]
     ball: Callable[..., Any]  # on Arb's balls
-    slopes: tuple[str, ...]  # a partial derivative for each argument, valid almost everywhere
+    slopes: tuple[str, ...]  # for each argument, a partial derivative almost everywhere, or ""
     series: Callable[..., Any] | None = None  # see `series`; a function with corners has none
     values: tuple[float, float] = (-math.inf, math.inf)
     exact: Callable[[Fraction], Fraction | int | None] = lambda _: None  # at a rational, if known
@@ -61,11 +62,11 @@ class Primitive:
         return len(self.slopes)
 
 
-def _special(name: str) -> Callable[[Any], Any]:
-    def function(x: Any) -> Any:
+def _special(name: str) -> Callable[..., Any]:
+    def function(*args: Any) -> Any:
         import scipy.special
 
-        return getattr(scipy.special, name)(x)
+        return getattr(scipy.special, name)(*args)
 
     return function
 
@@ -279,3 +280,57 @@ PRIMITIVES = {
         inaccuracy=Inaccuracy(absolute=2),
     ),
 }
+
+
+def _polygamma(order: int, name: str, derivative: str) -> Primitive:
+    """A derivative of lgamma, for x > 0."""
+
+    def on_floats(x: Any) -> Any:
+        values = _special("polygamma")(order - 1, x) if order else _special("gammaln")(x)
+        return np.where(np.less(x, 0), np.nan, values)
+
+    def on_balls(x: Any) -> Any:
+        if not x > 0:
+            return arb.nan()
+        if order < 2:
+            return x.digamma() if order else x.lgamma()
+        return (-1) ** order * math.factorial(order - 1) * arb(order).zeta(x)
+
+    rule = partial(series.lgamma, order=order)
+    return Primitive(
+        on_floats, on_balls, (derivative,), rule, domain="x", breaks=("x",), names=(name,)
+    )
+
+
+def _bessel(order: int, derivative: str) -> Primitive:
+    return Primitive(
+        _special(f"j{order}"),
+        lambda x: x.bessel_j(order),
+        (derivative,),
+        partial(series.bessel, order=order),
+        values=(-1, 1),
+        names=(f"j{order}",),
+    )
+
+
+# Not every runtime has these, so they serve in targets and never in activations.
+TARGETS_ONLY = {
+    "asinh": Primitive(
+        np.arcsinh, arb.asinh, ("1/sqrt(1+x^2)",), series.asinh, names=("asinh", "arcsinh")
+    ),
+    "erfinv": Primitive(
+        _special("erfinv"),
+        arb.erfinv,
+        ("sqrt(pi)/2*exp(erfinv(x)^2)",),
+        series.erfinv,
+        domain="1-x^2",
+        breaks=("1-x^2",),
+        names=("erfinv",),
+    ),
+    "lgamma": _polygamma(0, "lgamma", "digamma(x)"),
+    "digamma": _polygamma(1, "digamma", "trigamma(x)"),
+    "trigamma": _polygamma(2, "trigamma", ""),
+    "j0": _bessel(0, "-j1(x)"),
+    "j1": _bessel(1, "j0(x)-j1(x)/x"),
+}
+PRIMITIVES |= TARGETS_ONLY

@@ -122,3 +122,53 @@ def _tanh_gain_sizes(s: Any, count: int) -> list[Any]:
         g.append(((k == 0) - (2 * k + 1) * g[k] - s * square - previous) / (2 * (k + 1) * s))
         previous = square
     return list(map(abs, g))
+
+
+def asinh(x: IntervalArray, count: int) -> Series:
+    inverse = (x.power(_SQUARE) + 1).reciprocal()  # (1 + x^2) d' = -x d
+
+    def step(k: int, d: IntervalArray, e: IntervalArray) -> IntervalArray:
+        return (x * d * (2 * k + 1) + e * k) * inverse * Fraction(-1, k + 1)
+
+    return integral(x.increasing("asinh"), recurrence(inverse.power(Fraction(1, 2)), count, step))
+
+
+def _convolved(a: Series, b: Series, k: int) -> IntervalArray:
+    return reduce(add, (a[i] * b[k - i] for i in range(k + 1)))
+
+
+def erfinv(x: IntervalArray, count: int) -> Series:
+    y = [x.clip(-1, 1).increasing("erfinv")]  # y' = w, and w' = 2 y w^2
+    w = [y[0].power(_SQUARE).increasing("exp") * x.pi().power(Fraction(1, 2)) * Fraction(1, 2)]
+    squares: Series = []
+    for k in range(count - 1):
+        y.append(w[k] * Fraction(1, k + 1))
+        squares.append(_convolved(w, w, k))
+        w.append(_convolved(y, squares, k) * Fraction(2, k + 1))
+    return y
+
+
+def _zetas(x: Any, count: int) -> list[Any]:
+    return [(x * 0 + k).zeta(x) for k in range(2, count + 2)]
+
+
+def lgamma(x: IntervalArray, count: int, order: int) -> Series:
+    """Of a derivative of lgamma. From k = 2 on, lgamma's coefficient is (-1)^k zeta(k, x) / k."""
+    x = x.clip(0, math.inf)
+    slope, zetas = x.increasing("digamma"), x.falling(_zetas, count + order)
+    terms = [x.mean_value("lgamma", slope), slope]
+    terms += [zeta * Fraction((-1) ** k, k) for k, zeta in enumerate(zetas, 2)]
+    return [terms[k + order] * math.perm(k + order, order) for k in range(count)]
+
+
+def _bessels(x: Any, count: int) -> list[Any]:
+    return [x.bessel_j(n) for n in range(count)]
+
+
+def bessel(x: IntervalArray, count: int, order: int) -> Series:
+    """2 J_n' = J_(n-1) - J_(n+1), and J_(-1) = -J_1. No J_n is above 1 in size or in slope."""
+    rows, terms = x.gentle(_bessels, count + order + 1), []
+    for k in range(count):
+        terms.append(rows[order] * Fraction(1, 2**k * math.factorial(k)))
+        rows = [a - b for a, b in zip([-rows[1], *rows], rows[1:], strict=False)]
+    return terms

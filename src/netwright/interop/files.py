@@ -1,7 +1,9 @@
 """`save` and `load`, by suffix."""
 
+import errno
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +11,13 @@ from typing import Any, BinaryIO
 
 from netwright.errors import InputError, printable
 from netwright.interop import c, native
+from netwright.interop.table_source import c_source, verilog_source
 from netwright.model.network import Network
 from netwright.result.compiled import Compiled, network_of
+from netwright.result.table import FixedTable
 
 SAVED = (".npz", ".onnx", ".c")
+TABLES = (".npz", ".c", ".v")
 
 
 def _path(given: Any, suffixes: tuple[str, ...]) -> Path:
@@ -27,20 +32,25 @@ def _path(given: Any, suffixes: tuple[str, ...]) -> Path:
 def destination(given: Any, suffixes: tuple[str, ...]) -> Path:
     """A path to write to, checked before any long work."""
     path = _path(given, suffixes)
-    if not path.parent.is_dir():
-        raise InputError(f"The folder of {printable(str(path))} does not exist: create it first.")
+    if not os.path.isdir(path.parent):
+        raise InputError(
+            f"The folder of {printable(str(path))} does not exist or is closed: create it."
+        )
     return path
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, then rename: a failure or Ctrl-C leaves the old file whole."""
-    target = path.resolve()
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f".netwright-{secrets.token_hex(8)}")
     try:
         with draft.open("xb") as stream:
-            if target.exists():
-                draft.chmod(target.stat().st_mode & 0o777)
+            if os.path.lexists(target):
+                mode = target.stat().st_mode  # a loop of links fails here
+                if not mode & stat.S_IWUSR:
+                    raise PermissionError(errno.EACCES, "it is read-only")
+                draft.chmod(stat.S_IMODE(mode))
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
@@ -50,7 +60,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             f"Cannot write {printable(str(path))}: {error.strerror}. Choose another place."
         ) from None
     finally:
-        if draft.exists():
+        if os.path.exists(draft):
             draft.unlink()
 
 
@@ -71,15 +81,34 @@ def reading(path: Path) -> Iterator[None]:
         ) from None
 
 
-def save(result: Compiled | Network, path: str | os.PathLike[str]) -> None:
-    """Write a .npz, .onnx or .c file, in the network's own precision."""
-    network, target = network_of(result), destination(path, SAVED)
-    compiled = result if isinstance(result, Compiled) else None
-    if compiled and not compiled.is_current:
+def _save_table(table: FixedTable, target: Path) -> None:
+    with replacing(target) as stream:
+        if target.suffix.lower() == ".npz":
+            native.write_table(table, stream)
+        else:
+            source = c_source if target.suffix.lower() == ".c" else verilog_source
+            stream.write(source(table, target.stem).encode())
+
+
+def save(result: Compiled | Network | FixedTable, path: str | os.PathLike[str]) -> None:
+    """Write a network in its own precision, or a table. A failure leaves any old file whole.
+
+    Args:
+        result: What compile, fit, narrow or tabulate returned, or a Network.
+        path: A .npz, .onnx or .c file for a network; a .npz, .c or .v file for a table.
+
+    Raises:
+        InputError: The path cannot be written, or the certificate is for something else.
+    """
+    if isinstance(result, Compiled | FixedTable) and not result.is_current:
         raise InputError(
             "The weights or the problem changed after the certificate was issued. "
             "Save the .network alone, or compile again."
         )
+    if isinstance(result, FixedTable):
+        return _save_table(result, destination(path, TABLES))
+    network, target = network_of(result), destination(path, SAVED)
+    compiled = result if isinstance(result, Compiled) else None
     with replacing(target) as stream:
         if target.suffix.lower() == ".npz":
             native.write(network, compiled, stream)
@@ -91,21 +120,22 @@ def save(result: Compiled | Network, path: str | os.PathLike[str]) -> None:
             stream.write(to_model(network, compiled).SerializeToString())
 
 
-def read(given: str | os.PathLike[str]) -> Compiled | Network:
+def read(given: str | os.PathLike[str]) -> Compiled | Network | FixedTable:
     """A file's contents, even if its certificate is for other weights."""
     path = _path(given, SAVED[:2])
     with reading(path):
         if path.suffix.lower() == ".npz":
-            return native.read(path)
+            with path.open("rb") as stream:
+                return native.read(stream)
         from netwright.interop import onnx_import
 
         return onnx_import.read(path)
 
 
-def load(path: str | os.PathLike[str]) -> Compiled | Network:
+def load(path: str | os.PathLike[str]) -> Compiled | Network | FixedTable:
     """Read a .npz or .onnx file: a Compiled if it holds the problem, else a Network."""
     result = read(path)
-    if isinstance(result, Compiled) and not result.is_current:
+    if not isinstance(result, Network) and not result.is_current:
         raise InputError(
             f"{printable(str(path))} changed after its certificate was issued. "
             "Restore the file, or see whether the claim holds with `netwright verify`."

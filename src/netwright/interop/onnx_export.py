@@ -9,6 +9,7 @@ from onnx import helper
 from netwright.arrays import Array, as_pairs, as_real_matrix
 from netwright.interop.onnx_nodes import Nodes
 from netwright.interop.record import FORMAT, to_record
+from netwright.model.activation import Layered
 from netwright.model.network import Network
 from netwright.result.compiled import Compiled
 
@@ -23,7 +24,7 @@ def _planar(count: int, parts: int) -> Array:
 
 def _real_layers(network: Network, width: int | None) -> list[tuple[Array, Array]]:
     """Hidden layers are planar. With `width`, unread copies of a unit pad each to that size."""
-    layers, parts = [], len(network.activation.graph)
+    layers, parts = [], network.activation.parts
     for k, (weight, bias) in enumerate(network.layers):
         first, last = k == 0, k == network.depth - 1
         if width:
@@ -41,7 +42,7 @@ class _Graph:
     """A complex network's hidden values are (units, points), so that its halves are contiguous."""
 
     def __init__(self, network: Network, version: int) -> None:
-        self.network, self.flipped = network, network.activation.is_complex
+        self.network, self.flipped = network.closed, network.activation.is_complex
         self.nodes = Nodes(np.finfo(network.dtype).dtype, version)
         self.kind = helper.np_dtype_to_tensor_dtype(self.nodes.dtype)
 
@@ -52,14 +53,14 @@ class _Graph:
         bias = bias[..., None] if self.flipped and not last else bias
         return self.nodes.array(f"weight_{key}", weight), self.nodes.array(f"bias_{key}", bias)
 
-    def hidden(self, x: str, weight: str, bias: str, first: bool) -> str:
+    def hidden(self, x: str, weight: str, bias: str, layer: int) -> str:
         inputs = [weight, x, bias] if self.flipped else [x, weight, bias]
-        (summed,) = self.nodes.emit("Gemm", inputs, transB=int(first or not self.flipped))
-        return self.nodes.activate(self.network.activation, summed)
+        (summed,) = self.nodes.emit("Gemm", inputs, transB=int(not layer or not self.flipped))
+        return self.nodes.activate(self.network.activation.at(layer), summed)
 
     def scan(self, x: str, layers: list[tuple[Array, Array]]) -> str:
         outer, self.nodes.nodes = self.nodes.nodes, []
-        result = self.hidden("state", "weight", "bias", False)
+        result = self.hidden("state", "weight", "bias", 1)
         inputs = [self.info(name) for name in ("state", "weight", "bias")]
         body = helper.make_graph(self.nodes.nodes, "layer", inputs, [self.info(result)])
         self.nodes.nodes = outer
@@ -70,15 +71,16 @@ class _Graph:
     def build(self, scanned: bool) -> Any:
         network, x = self.network, "input"
         if network.clamp:
-            x = self.nodes.clamp(network.clamp, len(network.activation.graph), x)
+            x = self.nodes.clamp(network.clamp, network.activation.parts, x)
         *hidden, final = _real_layers(network, network.width if scanned else None)
         for k, layer in enumerate(hidden[:1] if scanned else hidden):
-            x = self.hidden(x, *self.store(k, *layer), k == 0)
+            x = self.hidden(x, *self.store(k, *layer), k)
         if scanned:
             x = self.scan(x, hidden[1:])
         inputs = [x, *self.store(len(hidden), *final, last=True)]
         flip: dict[str, Any] = {"transA": 1} if self.flipped and hidden else {}
-        nodes = [*self.nodes.nodes, helper.make_node("Gemm", inputs, ["output"], transB=1, **flip)]
+        self.nodes.append("Gemm", inputs, ["output"], transB=1, **flip)
+        nodes = self.nodes.nodes
         source, result = (
             [self.info(name, ["points", count * (1 + self.flipped)])]
             for name, count in (("input", network.inputs), ("output", network.outputs))
@@ -94,7 +96,11 @@ def to_graph(network: Network, scanned: bool, version: int = FORMAT) -> Any:
 def to_model(network: Network, compiled: Compiled | None) -> Any:
     padding_is_cheap = network.depth * network.width <= 3 * network.units
     plain = network.activation.ramp == (0, 1)  # verifiers and optimisers read only Gemm and Relu
-    scanned = network.depth > _SCAN_DEPTH and padding_is_cheap and not plain
+    scanned = (
+        network.depth > _SCAN_DEPTH
+        and padding_is_cheap
+        and not (plain or isinstance(network.activation, Layered))
+    )
     model = helper.make_model(
         to_graph(network, scanned),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -105,7 +111,7 @@ def to_model(network: Network, compiled: Compiled | None) -> Any:
         "netwright_format": str(FORMAT),
         "activation": network.activation.formula,
         "activation_name": network.activation.name,
-        "sizes": json.dumps(network.sizes),
+        "sizes": json.dumps(network.closed.sizes),
         "clamp": json.dumps(network.clamp and network.clamp.spelled()),
     }
     if compiled:

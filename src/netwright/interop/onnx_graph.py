@@ -15,9 +15,9 @@ from netwright.interop.tracing import (
     Signal,
     UnsupportedError,
     arithmetic,
+    as_network,
     elementwise,
     layers_of,
-    one_activation,
 )
 from netwright.model.network import Network
 
@@ -260,4 +260,4 @@ def perceptron(model: Any, arrays: dict[str, Array]) -> Network:
         )
     except UnsupportedError as error:
         raise InputError(f"its output is not a perceptron's: {error}. {ADVICE}") from None
-    return Network(layers, one_activation(activations, False))
+    return as_network(layers, activations)

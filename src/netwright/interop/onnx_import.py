@@ -12,7 +12,7 @@ from netwright.arrays import Array
 from netwright.errors import InputError, printable
 from netwright.interop.onnx_export import from_arrays, to_graph
 from netwright.interop.record import check_format, from_record, read_clamp
-from netwright.model.activation import named
+from netwright.model.activation import Layered, named
 from netwright.model.network import Network
 from netwright.result.compiled import Compiled
 
@@ -26,6 +26,7 @@ def _own(graph: Any, arrays: dict[str, Array], metadata: dict[str, str]) -> Netw
         layers = from_arrays(arrays, json.loads(metadata["sizes"]), activation.is_complex)
     except KeyError:
         return None
+    layers = layers[: len(activation.each)] if isinstance(activation, Layered) else layers
     network = Network(layers, activation, read_clamp(metadata.get("clamp", "null")))
     expected = to_graph(network, "weight_stack" in arrays, version)
     ends = [[item.name for item in (*g.input, *g.output)] for g in (graph, expected)]

@@ -73,8 +73,13 @@ class Nodes(Backend):
         self, op: str, inputs: Sequence[str], outputs: int = 1, **attributes: Any
     ) -> list[str]:
         names = [f"t{next(self._count)}" for _ in range(outputs)]
-        self.nodes.append(helper.make_node(op, inputs, names, **attributes))
+        self.append(op, inputs, names, **attributes)
         return names
+
+    def append(self, op: str, inputs: Sequence[str], names: list[str], **attributes: Any) -> None:
+        if self.version > 1:  # OMLT needs every node's name, and Gemm's defaults spelled out
+            attributes |= {"name": names[0]} | ({"alpha": 1.0, "beta": 1.0} if op == "Gemm" else {})
+        self.nodes.append(helper.make_node(op, inputs, names, **attributes))
 
     def add(self, op: str, *inputs: str) -> str:
         if (op, *inputs) not in self._made:

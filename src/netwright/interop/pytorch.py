@@ -7,8 +7,8 @@ import numpy as np
 
 from netwright.arrays import quiet
 from netwright.errors import InputError, NetwrightError, printable
-from netwright.interop.tracing import ADVICE, UnsupportedError, one_activation
-from netwright.model.activation import Activation, as_activation
+from netwright.interop.tracing import ADVICE, UnsupportedError, as_network
+from netwright.model.activation import Activation, Layered, as_activation
 from netwright.model.network import Network
 from netwright.result.compiled import Compiled, network_of
 
@@ -44,14 +44,16 @@ def to_torch(result: Compiled | Network, elementwise: bool = False) -> "torch.nn
     from netwright.interop.torch_layers import Clamp, Elementwise, as_module
 
     modules: list[torch.nn.Module] = [Clamp(network.clamp.spelled())] if network.clamp else []
-    activation = as_module(network.activation)
-    for weight, bias in network.layers:
+    own = network.activation
+    each = own.each if isinstance(own, Layered) else [own] * (network.depth - 1) + [None]
+    shared = {activation: [as_module(activation)] for activation in set(each) if activation}
+    for (weight, bias), activation in zip(network.layers, each, strict=True):
         linear = torch.nn.Linear(
             weight.shape[1], len(bias), device="meta"
         )  # draws no random numbers
         linear.weight, linear.bias = (torch.nn.Parameter(torch.tensor(a)) for a in (weight, bias))
-        modules += [linear, activation]
-    stack: Any = torch.nn.Sequential(*modules[:-1])
+        modules += [linear, *(shared[activation] if activation else [])]
+    stack: Any = torch.nn.Sequential(*modules)
     if elementwise:
         stack = Elementwise(stack)
     if isinstance(result, Compiled):
@@ -73,9 +75,9 @@ def from_torch(module: "torch.nn.Module", activation: str | Activation | None = 
     """Read a PyTorch module, by tracing what its `forward` does in eval mode.
 
     Args:
-        module: It must map (points, n) to one tensor, by linear maps with one elementwise
-            activation between them. Scaling and batch normalisation fold into the weights.
-        activation: A name or formula for that activation. The module must compute it.
+        module: It must map (points, n) to one tensor, by linear maps and elementwise
+            activations in turn. Scaling and batch normalisation fold into the weights.
+        activation: A name or formula for every one of them. The module must compute it.
 
     Returns:
         The same function. Half-precision weights become float32.
@@ -94,12 +96,13 @@ def from_torch(module: "torch.nn.Module", activation: str | Activation | None = 
     declared = None if activation is None else as_activation(activation)
     try:
         layers, activations = trace(module)
-        chosen = declared or one_activation(activations, np.iscomplexobj(layers[0][0]))
     except UnsupportedError as error:
         raise InputError(printable(f"{start}: {error}. {ADVICE}")) from None
     except InputError as error:
         raise InputError(f"{start}: {error}") from None
+    if not declared:
+        return as_network(layers, activations)
     for traced in set(activations):
-        if traced != chosen and not _agrees(traced, chosen):
-            raise InputError(f"{start} with {chosen}: it applies {traced}. {ADVICE}")
-    return Network(layers, chosen)
+        if traced != declared and not _agrees(traced, declared):
+            raise InputError(f"{start} with {declared}: it applies {traced}. Leave activation out.")
+    return Network(layers, declared)

@@ -10,6 +10,7 @@ from netwright.arrays import Array, as_pairs
 from netwright.errors import InputError, check_count
 from netwright.expr.graph import from_table, to_table
 from netwright.model.accuracy import Accuracy, read_accuracy
+from netwright.model.activation import Layered
 from netwright.model.domain import Domain
 from netwright.model.network import Network
 from netwright.model.problem import Problem
@@ -177,13 +178,18 @@ def _unpack_report(report: dict[str, Any]) -> FitReport:
         report[part] and Residuals(**{name: float(x) for name, x in report[part].items()})
         for part in ("training", "held_out")
     )
+    taps, lookahead = check_count(report["taps"], "taps"), int(report.get("lookahead", 0))
+    if not 0 <= lookahead < taps:
+        raise ValueError("the lookahead is not among the taps")
     return FitReport(
-        int(report["samples"]), training, held_out, check_count(report["taps"], "taps")
+        int(report["samples"]), training, held_out, taps, lookahead, float(report.get("margin", 0))
     )
 
 
 def from_record(text: str | bytes, network: Network) -> Compiled:
     record = json.loads(text)
+    if isinstance(network.activation, Layered):
+        raise ValueError("a certificate comes with layers of several activations")
     goal = _unpack_goal(record, network)
     left, right = map(bool, record.get("endless", (False, False)))
     accuracy = read_accuracy(goal.domain, record["tol"], **record.get("conditions", {}))

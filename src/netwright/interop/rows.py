@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 from netwright.errors import InputError
 from netwright.interop.cells import is_unit, may_be_reading, read_number, tidy
@@ -29,12 +28,10 @@ def _is_comment(cells: list[str], width: int) -> bool:
     return not (_SPREADSHEET_ERROR.fullmatch(first.rstrip()) and len(cells) >= width)
 
 
-def _split(path: Path) -> tuple[list[Row], list[Row], bool]:
+def _split(text: str) -> tuple[list[Row], list[Row], bool]:
     """The rows that have cells, those that are empty, and whether spaces separate the cells."""
     import clevercsv
-    from clevercsv.encoding import get_encoding
 
-    text = path.read_text(get_encoding(path) or "utf-8")
     tail = [line for line in text[-20_000:].splitlines() if line.strip()]
     tail = [line for line in tail if re.search(r"\d", line) and not _is_comment([line], 2)] or tail
     dialect = clevercsv.Detector().detect("\n".join(tail[-40:]) + "\n", delimiters=list(",;\t| "))
@@ -144,8 +141,8 @@ def _gaps(empty: list[Row], rows: list[Row], width: int) -> list[int]:
     return [line for line, cells in amid if len(cells) > 1 or blanks_count]
 
 
-def read_layout(path: Path) -> Layout:
-    everything, empty, spaced = _split(path)
+def read_layout(text: str) -> Layout:
+    everything, empty, spaced = _split(text)
     shapes = (
         _numbers(cells) for _, cells in everything[-_NEAR_END:] if not _is_comment(cells, 10**9)
     )

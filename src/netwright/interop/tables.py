@@ -1,10 +1,12 @@
 """Columns of numbers, from delimited text or a .npy file."""
 
 import contextlib
+import io
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from netwright.model.domain import variable_name
 
 MAX_BYTES = 1_000_000_000
 
+_END_LENGTH = 30_000  # characters at each end of a long table
 _PARTS = {"i": "q", "re": "im", "real": "imag"}
 _INDEX = re.compile(r"|Unnamed: 0(\.\d+)?")  # as pandas writes it, and reads it back
 _DIGIT = re.compile(r"\d|^\s*[-+]?(nan|inf)\s*$", re.IGNORECASE)
@@ -39,6 +42,10 @@ class Columns:
 
     def _fail(self, k: int, row: int, problem: str) -> InputError:
         cell = str(self.cells[k][row])[:40]
+        if is_missing(cell):
+            problem = (
+                "is a missing reading. Fill it in, or leave such rows out with --skip-missing."
+            )
         place = f"{self.source}, line {self.lines[row]}, column {self._label(k)}"
         return InputError(printable(f"{place}: '{cell}' {problem}"))
 
@@ -159,9 +166,22 @@ class Columns:
         known = ", ".join(map(self._label, range(len(self.cells))))
         return InputError(printable(f"{self.source} has no column '{name}'. It has {known}."))
 
+    def lacks(self, groups: Sequence[tuple[int, ...]]) -> Array:
+        """For each row: whether a reading in one of these columns is missing."""
+        lacking = np.zeros(len(self.lines), bool)
+        for cells in (self.cells[k] for group in groups for k in group):
+            lacking |= list(map(is_missing, cells)) if isinstance(cells, list) else np.isnan(cells)
+        return lacking
 
-def _read_text(path: Path) -> Columns:
-    layout = read_layout(path)
+    def only(self, kept: Array) -> "Columns":
+        if not kept.any():
+            raise InputError(f"Every row of {printable(self.source)} has a missing reading.")
+        cells = [list(compress(c, kept)) if isinstance(c, list) else c[kept] for c in self.cells]
+        return replace(self, cells=cells, lines=self.lines[kept])
+
+
+def _read_text(name: str, text: str) -> Columns:
+    layout = read_layout(text)
     header, rows = layout.header, layout.rows
     width = len(header) or max(len(cells) for _, cells in rows[:200])
     for line, cells in rows:
@@ -173,7 +193,39 @@ def _read_text(path: Path) -> Columns:
         if len(cells) < width:
             cells += [""] * (width - len(cells))
     columns = [[cells[k] for _, cells in rows] for k in range(width)]
-    return Columns(path.name, header, columns, np.array([line for line, _ in rows]), layout.gaps)
+    return Columns(name, header, columns, np.array([line for line, _ in rows]), layout.gaps)
+
+
+def _read_long(name: str, text: str) -> Columns | None:
+    """A long table of plain numbers: only its ends need `read_layout`, and NumPy reads the rest."""
+    start, stop = text.find("\n", _END_LENGTH) + 1, text.rfind("\n", 0, -_END_LENGTH) + 1
+    middle = text[start:stop]
+    others = set(middle.encode().translate(None, b"0123456789.eE+-\n").decode())
+    if (
+        not 0 < start < stop
+        or not any(others <= {mark} for mark in ",;\t ")
+        or "\n\n" in text[start - 1 : stop]
+    ):
+        return None
+    with contextlib.suppress(ValueError):  # the careful reader will name the cause
+        ends, cut = _read_text(name, text[:start] + text[stop:]), text.count("\n", 0, start)
+        inner = np.loadtxt(io.StringIO(middle), delimiter=min(others, default=None), ndmin=2)
+        before = int(np.searchsorted(ends.lines, cut, "right"))
+        if (
+            inner.shape[1] == len(ends.cells)
+            and before
+            and not ends.gaps
+            and "_" not in "".join(map("".join, ends.cells))
+        ):
+            outer = np.asarray(ends.cells, float)
+            lines = [
+                ends.lines[:before],
+                cut + 1 + np.arange(len(inner)),
+                ends.lines[before:] + len(inner),
+            ]
+            cells = list(np.hstack([outer[:, :before], inner.T, outer[:, before:]]))
+            return Columns(name, ends.header, cells, np.concatenate(lines))
+    return None
 
 
 def read_columns(path: Path) -> Columns:
@@ -183,7 +235,10 @@ def read_columns(path: Path) -> Columns:
                 f"it is larger than {MAX_BYTES:,} bytes, which is the limit. Split it."
             )
         if path.suffix.lower() != ".npy":
-            return _read_text(path)
+            from clevercsv.encoding import get_encoding
+
+            text = path.read_text(get_encoding(path) or "utf-8")
+            return _read_long(path.name, text) or _read_text(path.name, text)
         array = np.load(path)
         header = list(array.dtype.names or ())
         if array.ndim not in (1, 2) or not array.size or not (header or array.dtype.kind in "iufc"):

@@ -16,19 +16,19 @@ from typing import Any
 import numpy as np
 
 from netwright.arrays import Array
-from netwright.errors import InputError, printable
+from netwright.errors import InputError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import constant
 from netwright.expr.parse import parse
 from netwright.model.activation import Activation, as_activation
 from netwright.model.catalogue import CATALOGUE
-from netwright.model.network import check_size
+from netwright.model.network import Network, check_size
 
 _POINT = 2**32  # a place is point * _POINT + unit
 _LONGEST_FORMULA = 10_000
 _MOST_CANCELLED = 1000  # how much larger than a float32 layer's terms those folded into it may be
 GELU_BY_TANH = "({0}*(1+tanh(sqrt(2/pi)*({0}+0.044715*{0}**3)))/2)"
-ADVICE = "Give dense layers with one elementwise activation between them, and no skip connection."
+ADVICE = "Give dense layers and elementwise activations, with no skip connection."
 
 
 class UnsupportedError(Exception):
@@ -203,8 +203,12 @@ def layers_of(output: Signal, single: bool) -> tuple[list[tuple[Array, Array]], 
     return layers[::-1], [names[activation] for activation in activations[::-1]]
 
 
-def one_activation(activations: list[Activation], is_complex: bool) -> Activation:
-    if len(set(activations)) > 1:
-        names = " and ".join(sorted({printable(a.name[:80]) for a in activations}))
-        raise InputError(f"it mixes the activations {names}. {ADVICE}")
-    return activations[0] if activations else as_activation("modrelu" if is_complex else "relu")
+def as_network(layers: list[tuple[Array, Array]], activations: list[Activation]) -> Network:
+    """`activations` has one for each layer but the last."""
+    weight, bias = layers[-1]
+    if len(set(activations)) <= 1:
+        default = "modrelu" if np.iscomplexobj(weight) else "relu"
+        return Network(layers, activations[0] if activations else default)
+    if np.array_equal(weight, np.eye(len(bias))) and not bias.any():
+        return Network(layers[:-1], activations)
+    return Network(layers, [*activations, None])

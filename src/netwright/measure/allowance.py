@@ -35,9 +35,9 @@ class _Inexact(NumPy):
 def _by_numpy(network: Network, points: Array, rng: np.random.Generator) -> Array:
     """Another runtime: each sum in reverse order, and other versions of the functions."""
     values, backend = points, _Inexact(float(np.finfo(network.dtype).eps), rng)
-    for k, (weight, bias) in enumerate(network.layers):
+    for k, (weight, bias) in enumerate(network.closed.layers):
         if k:
-            values = network.activation(values, backend).astype(network.dtype)
+            values = network.activation.at(k - 1)(values, backend).astype(network.dtype)
         values = np.ascontiguousarray(values[:, ::-1]) @ weight[:, ::-1].T + bias
     return values
 
@@ -46,9 +46,9 @@ def _first_order(network: Network, points: Array) -> Array:
     """The rigorous term at single points, up to a factor: over every sum, the size of its terms
     times the output's sensitivity to it."""
     values, steps = points, []
-    for k, (weight, bias) in enumerate(network.layers):
-        slopes = network.activation.slopes(values) if k else None
-        values = network.activation(values) if k else values
+    for k, (weight, bias) in enumerate(network.closed.layers):
+        slopes = network.activation.at(k - 1).slopes(values) if k else None
+        values = network.activation.at(k - 1)(values) if k else values
         steps.append((weight, slopes, np.abs(values) @ np.abs(weight).T + np.abs(bias)))
         values = values @ weight.T + bias
     adjoint, total = np.ones_like(values), np.zeros(len(points))
@@ -71,7 +71,7 @@ def measure_rounding(network: Network, likely: Sequence[Array], typical: Array) 
     few = max(2 * _PLACES, _MOST_VALUES // (network.units + 1))
 
     def nudged(values: Array) -> Array:
-        real = values.view(engine.packed.weights.dtype)
+        real = values.view(engine.weights.dtype)
         toward = rng.choice(np.array([-np.inf, np.inf], real.dtype), real.shape)
         return np.where(real == 0, real, np.nextafter(real, toward)).view(values.dtype)
 
@@ -84,7 +84,7 @@ def measure_rounding(network: Network, likely: Sequence[Array], typical: Array) 
         ]
         x = np.ascontiguousarray(np.concatenate(places), network.dtype)
         plain = engine(x)
-        changes = [engine(nudged(x), nudged(engine.packed.weights)) - plain for _ in range(_NUDGES)]
+        changes = [engine(nudged(x), nudged(engine.weights)) - plain for _ in range(_NUDGES)]
         changes.append(1.5 * (_by_numpy(network, x[:few], rng) - plain[:few]))
         largest = float(norm(np.concatenate(changes)).max())
         floor = float(np.finfo(network.dtype).eps) * float(norm(plain).max())

@@ -118,8 +118,8 @@ def include(
 
 def error_in_balls(network: Network, goal: Formulas, point: Array) -> tuple[float, float]:
     """At one point, to many digits: the error in exact arithmetic, and that of a run."""
-    domain, graph = goal.domain, network.activation.graph
-    parts, run = len(graph), as_pairs(network(point[None]))[0].tolist()
+    domain = goal.domain
+    parts, run = network.activation.parts, as_pairs(network(point[None]))[0].tolist()
     target = al.realify(goal.exprs, domain.real, network.activation.is_complex)
     wanted = limit_balls(target, domain.coordinates(point[None])[0].tolist())
     with precision(400):
@@ -129,6 +129,7 @@ def error_in_balls(network: Network, goal: Formulas, point: Array) -> tuple[floa
         for k, (weight, bias) in enumerate(network.real_layers()):
             if k:
                 units = (values[j : j + parts] for j in range(0, len(values), parts))
+                graph = network.activation.at(k - 1).graph
                 values = [y.mid() for unit in units for y in evaluate_balls(graph, unit, 400)]
             values = [
                 sum((w * x for w, x in zip(row, values, strict=True) if w), Arb(b))

@@ -64,7 +64,7 @@ def in_target(goal: Formulas) -> list[Array]:
 
 def _on_steep_units(network: Network, domain: Domain) -> list[Array]:
     """Where one, two or three of the first layer's steepest units have an input near 0."""
-    (weight, bias), parts = network.layers[0], len(network.activation.graph)
+    (weight, bias), parts = network.layers[0], network.activation.parts
     matrix = drop_imaginary(as_real_matrix(weight), domain.real).reshape(len(bias), parts, -1)
     shifts, rng = as_pairs(bias).reshape(-1, parts), np.random.default_rng(8)
     sides = domain.box[1] - domain.box[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -19,6 +20,7 @@ from netwright.expr.evaluate import evaluate
 from netwright.expr.graph import SWITCHES, Expr, fold, ordered
 from netwright.expr.interpret import Backend
 from netwright.expr.parse import NAME, Guard, parse
+from netwright.expr.primitives import TARGETS_ONLY
 from netwright.model.catalogue import formula_named
 
 
@@ -98,6 +100,59 @@ class Activation:
             self.formula if self.name == self.formula else f"{self.name} = {self.formula}"
         )
 
+    @property
+    def parts(self) -> int:
+        """The real numbers in one value."""
+        return 1 + self.is_complex
+
+    def at(self, _layer: int) -> Activation:
+        """The activation after one layer. Only `Layered` has more than one."""
+        return self
+
+
+@dataclass(frozen=True)
+class Layered(Activation):
+    """An activation for each layer, the last included. None is the identity.
+
+    It has no graph of its own, so whatever needs one activation for all layers fails plainly.
+    """
+
+    each: tuple[Activation | None, ...]
+
+    def at(self, layer: int) -> Activation:
+        return self.each[layer] or as_activation("z" if self.is_complex else "x")
+
+    @cached_property
+    def graph(self) -> tuple[Expr, ...]:
+        raise InputError("This needs one activation for all hidden layers, and none on the last.")
+
+    @cached_property
+    def ramp(self) -> None:
+        return None
+
+    @cached_property
+    def ramp_of_parts(self) -> None:
+        return None
+
+    def __str__(self) -> str:
+        return ", ".join(printable(a.name) if a else "none" for a in self.each)
+
+
+def layered(given: Sequence[Any]) -> Activation:
+    """An ordinary activation, if the list comes to that."""
+    each = tuple(None if item is None else as_activation(item) for item in given)
+    used = [activation for activation in each if activation]
+    if len({a.is_complex for a in used}) > 1 or any(isinstance(a, Layered) for a in used):
+        raise InputError(
+            "The layers' activations must be all real or all complex: write each in z."
+        )
+    if used and not each[-1] and len(set(each[:-1])) == 1:
+        return used[0]
+    name, formula = (
+        ";".join(getattr(a, key, "") for a in each) + ";" for key in ("name", "formula")
+    )
+    return Layered(name, formula, any(a.is_complex for a in used), al.ZERO, (), each)
+
 
 def _on_half_line(e: Expr, side: Expr) -> Expr:
     """`e` at a symbol of known sign, with each branch on that sign decided."""
@@ -124,6 +179,11 @@ def _from_text(text: str) -> Activation:
         raise InputError(
             f"The activation {printable(text)} has complex values: write it in z, not x."
         )
+    if special := {e.op for e in ordered([parsed.expr])} & TARGETS_ONLY.keys():
+        raise InputError(
+            f"The activation uses {min(special)}, which not every runtime has. Write it with "
+            "elementary functions or erf."
+        )
     return Activation(text, formula, is_complex, parsed.expr, parsed.guards)
 
 
@@ -139,6 +199,9 @@ def as_activation(value: Any) -> Activation:
 
 def named(formula: str, name: str) -> Activation:
     """The activation of a saved file. Its formula decides, and its name is only a label."""
+    if formula.endswith(";"):
+        pairs = zip(formula[:-1].split(";"), name[:-1].split(";"), strict=True)
+        return layered([named(text, label) if text else None for text, label in pairs])
     return replace(as_activation(formula), name=str(name))
 
 

@@ -17,8 +17,9 @@ from netwright.errors import InputError, printable
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr
 from netwright.expr.parse import NAME
+from netwright.expr.symbolic import is_symbolic
 from netwright.jit import jit
-from netwright.model.regions import Interval, Ray, Region, as_region
+from netwright.model.regions import Disc, Interval, Ray, Region, as_region
 
 MAX_VARIABLES = 1000
 
@@ -73,6 +74,7 @@ class Domain:
                 'as in {"x": (0, 1), "z": Disc(1)}.'
             )
         regions = []
+        given = {str(name) if is_symbolic(name) else name: value for name, value in given.items()}
         for name, value in given.items():
             if not isinstance(name, str) or not re.fullmatch(NAME, name):
                 raise InputError(f"domain has the variable {name!r}: use letters, digits and _.")
@@ -80,6 +82,8 @@ class Domain:
                 regions.append(as_region(value))
             except InputError as error:
                 raise InputError(f"In the domain of {name}: {error}") from None
+        if all(isinstance(r, Interval) and r.lo == r.hi for r in regions):
+            raise InputError("The domain is a single point: give some variable an interval.")
         return Domain(tuple(regions), tuple(given))
 
     @cached_property
@@ -177,6 +181,17 @@ class Domain:
 
     def __str__(self) -> str:
         return printable("; ".join(f"{name}={text}" for name, text in self.spelled().items()))
+
+    def grown(self, share: float) -> Domain:
+        """Each interval and disc, wider by this share of its radius."""
+
+        def wider(region: Region) -> Region:
+            room = share * region.radius
+            if isinstance(region, Interval):
+                return Interval(region.lo - room, region.hi + room)
+            return Disc(region.radius + room, region.center) if isinstance(region, Disc) else region
+
+        return Domain(tuple(map(wider, self.regions)), self.names) if share else self
 
 
 def unit_samples(count: int, dimension: int, seed: int) -> Array:

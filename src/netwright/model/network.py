@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,11 +13,11 @@ import numpy as np
 
 from netwright.arrays import Array, as_pairs, as_real_matrix, quiet
 from netwright.errors import InputError
-from netwright.model.activation import Activation, as_activation
+from netwright.model.activation import Activation, Layered, as_activation, layered
 from netwright.model.domain import Domain
 from netwright.model.regions import Round
 from netwright.rigorous.rounding import Arithmetic
-from netwright.runtime.engine import Engine
+from netwright.runtime.engine import Chain, Engine
 
 MAX_DEPTH = 200_000
 MAX_UNITS = 2_000_000
@@ -83,7 +84,8 @@ class Network:
 
     Args:
         layers: (weight, bias) pairs, with each weight shaped (out, in).
-        activation: A catalogue name, or a formula in z (complex) or x (real).
+        activation: A catalogue name, or a formula in z (complex) or x (real). Or a list with one
+            for each layer, the last included, where None is the identity.
         clamp: If given, each input first moves to the nearest point of this domain.
 
     Raises:
@@ -91,10 +93,19 @@ class Network:
     """
 
     def __init__(
-        self, layers: Layers, activation: str | Activation, clamp: Domain | None = None
+        self,
+        layers: Layers,
+        activation: str | Activation | Sequence[str | Activation | None],
+        clamp: Domain | None = None,
     ) -> None:
-        self._activation = as_activation(activation)
+        each = activation.each if isinstance(activation, Layered) else activation
+        self._activation = layered(each) if isinstance(each, list | tuple) else as_activation(each)
         self._layers = _checked(layers, self._activation.is_complex)
+        if isinstance(each, list | tuple) and len(each) != self.depth:
+            raise InputError(
+                f"There are {len(each)} activations for {self.depth} layers. Give one for each, "
+                "the last included, with None for the identity."
+            )
         self.clamp = clamp
         self.dtype = self._layers[0][0].dtype
         self.inputs: int = self._layers[0][0].shape[1]
@@ -160,15 +171,40 @@ class Network:
         layers = [(weight.astype(kind), bias.astype(kind)) for weight, bias in self.layers]
         return self if kind == self.dtype else Network(layers, self.activation, self.clamp)
 
+    @cached_property
+    def closed(self) -> Network:
+        """The same function, with a last layer that is not activated: one more, if need be."""
+        if not (isinstance(self.activation, Layered) and self.activation.each[-1]):
+            return self
+        identity = np.eye(self.outputs, dtype=self.dtype), np.zeros(self.outputs, self.dtype)
+        return Network([*self.layers, identity], [*self.activation.each, None], self.clamp)
+
+    def stages(self) -> list[Network]:
+        """Networks of one activation each that compute this one in turn. The first one clamps."""
+        if not isinstance(self.activation, Layered):
+            return [self]
+        layers, found, start = self.closed.layers, list[Network](), 0
+        for activation, group in itertools.groupby(map(self.activation.at, range(len(layers) - 1))):
+            stop = start + len(list(group))
+            size = len(layers[stop - 1][1])
+            identity = np.eye(size, dtype=self.dtype), np.zeros(size, self.dtype)
+            last = layers[stop] if stop == len(layers) - 1 else identity
+            found.append(
+                Network([*layers[start:stop], last], activation, None if start else self.clamp)
+            )
+            start = stop
+        return found or [Network(layers, self.activation.at(0), self.clamp)]
+
     def real_layers(self) -> Iterator[tuple[Array, Array]]:
-        """The same layers in float64, acting on real and imaginary parts in turn."""
+        """The layers of `closed` in float64, acting on real and imaginary parts in turn."""
         kind = np.result_type(self.dtype, float)
-        for weight, bias in self.layers:
+        for weight, bias in self.closed.layers:
             yield as_real_matrix(np.asarray(weight, kind)), as_pairs(np.asarray(bias, kind))
 
     @cached_property
-    def engine(self) -> Engine:
-        return Engine(self.layers, self.activation.graph)
+    def engine(self) -> Engine | Chain:
+        engines = [Engine(stage.layers, stage.activation.graph) for stage in self.stages()]
+        return Chain(engines) if len(engines) > 1 else engines[0]
 
     def digest(self) -> str:
         total = hashlib.sha256(self.activation.formula.encode())

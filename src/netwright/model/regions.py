@@ -295,6 +295,6 @@ def as_region(value: Any) -> Region:
         value = Ray(lo, hi) if math.isinf(lo) or math.isinf(hi) else Interval(lo, hi)
     if not isinstance(value, Region):
         raise InputError(f"{value!r} is not a region: write {_SPELLINGS}.")
-    if isinstance(value, Interval | Ray) and value.lo >= value.hi:
-        raise InputError(f"the interval {value} is reversed or empty: put the lower end first.")
+    if isinstance(value, Interval | Ray) and value.lo > value.hi:
+        raise InputError(f"the interval {value} is reversed: put the lower end first.")
     return value

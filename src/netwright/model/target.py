@@ -12,6 +12,7 @@ from netwright.expr import algebra as al
 from netwright.expr.evaluate import evaluate_accurately
 from netwright.expr.graph import Expr
 from netwright.expr.parse import Formula, Guard, parse
+from netwright.expr.symbolic import formula_of, is_symbolic
 from netwright.model.domain import Domain
 from netwright.model.network import Network
 
@@ -48,7 +49,10 @@ class Formulas(Target):
 
     @staticmethod
     def of(given: object, domain: Domain) -> Formulas:
+        given = formula_of(given) if is_symbolic(given) else given
         texts = given.split(";") if isinstance(given, str) else given
+        if isinstance(texts, list | tuple):
+            texts = [formula_of(text) if is_symbolic(text) else text for text in texts]
         if not isinstance(texts, list | tuple) or not all(isinstance(t, str) for t in texts):
             raise InputError(
                 f"target is a {type(given).__name__}: give a formula, a list of them or a callable."

@@ -20,6 +20,7 @@ from netwright.prove.profile import steepness
 from netwright.prove.squares import squares_error
 from netwright.prove.stages import block_error, is_inside, sum_error
 from netwright.rigorous.affine import EXACT, pair
+from netwright.rigorous.identities import settled, through_logarithms
 from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.ranges import extent, local_range, restrict, value_range
 from netwright.rigorous.rounding import norm_up, up
@@ -124,16 +125,23 @@ class _Composition:
         }
         return up(norm_up(list(errors.values()), 0) + self.context.deviations.outputs)
 
+    def _is_form_of(self, ours: list[Expr], exprs: Sequence[Expr]) -> bool:
+        exprs = _clipped(exprs, self.clipped) if self.clipped else list(exprs)
+        if ours == exprs:
+            return True
+        rewritten, denominators = one_argument_form(exprs)
+        return ours == rewritten and all(
+            extent(*restrict(e, self.domain))[0] > 0 for e in denominators
+        )
+
     def target_distance(self, floor: float) -> float:
         """A bound on the distance between the composed formulas and the target."""
         ours = [self.values[signal].meaning for signal in self.context.program.outputs]
         exprs, domain = self.goal.in_field(self.context.activation.is_complex), self.domain
-        exprs = tuple(_clipped(exprs, self.clipped)) if self.clipped else exprs
-        if ours == list(exprs):
-            return 0.0
-        rewritten, denominators = one_argument_form(exprs)
-        if ours == rewritten and all(extent(*restrict(e, domain))[0] > 0 for e in denominators):
-            return 0.0
+        for identity in (lambda roots, _: roots, settled, through_logarithms):
+            if self._is_form_of(ours, identity(exprs, domain)):
+                return 0.0
+        exprs = tuple(_clipped(settled(exprs, domain), self.clipped))
         gaps = (al.subtract(a, b) for a, b in zip(ours, exprs, strict=True))
         if all(map(is_polynomial, exprs)) and all(expand(e) is al.ZERO for e in gaps):
             return 0.0

@@ -26,7 +26,7 @@ from netwright.rigorous.supremum import Bounds, Measure, Supremum, grid, supremu
 from netwright.rigorous.taylor import TaylorModel, TaylorStack
 
 _MOST_CELLS = 60_000  # where only the target is enclosed
-_DEEPEST_LOCAL = 30  # layers, for a bound on the rounding of each cell by itself
+DEEPEST_LOCAL = 30  # layers, for a bound on the rounding of each cell by itself
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Known:
     rounding: float
     bound: float = math.inf
     followed: Formulas | None = None
+    on_cells: Callable[[Array, Array], Array] | None = None  # the rounding, if not the layers'
 
 
 @dataclass(frozen=True)
@@ -147,8 +148,10 @@ class Conditions:
     def _rounding(self, lo: Array, hi: Array, wanted: Array) -> Array:
         """r for each cell, made sharper for those that are `wanted`."""
         known, network = self.known, self.network
+        if known.on_cells:
+            return known.on_cells(lo, hi)
         rounding = np.full(len(lo), up(known.rounding + (known.bound if known.followed else 0)))
-        if not known.followed and network.depth <= _DEEPEST_LOCAL:
+        if not known.followed and network.depth <= DEEPEST_LOCAL:
             rows, step = np.flatnonzero(wanted), 1 + 300_000 // (network.units + 1)
             for part in (rows[k : k + step] for k in range(0, len(rows), step)):
                 local = running_error(
@@ -187,6 +190,12 @@ class Conditions:
             )
             close = [(upper <= 0) & (upper / UP + crude > 0) for upper, _, _ in rows]
             rounding = self._rounding(lo, hi, np.any([nowhere, *close], axis=0))
+            middle = lo / 2 + hi / 2  # no cut can bring r below what it is there
+            failing = [(upper <= 0) & (upper + rounding > 0) for upper, _, _ in rows]
+            floor = np.any([nowhere, *failing], axis=0)
+            fixed = np.where(
+                floor | bool(self.known.followed), self._rounding(middle, middle, floor), 0
+            )
             for upper, seen, end in rows:
                 excess = np.nan_to_num(
                     np.where(upper < 0, upper / UP, upper * UP) + rounding,
@@ -195,8 +204,6 @@ class Conditions:
                 )
                 if end and (doubt := np.flatnonzero(excess > 0)).size:
                     excess[doubt[self._signs_hold(lo[doubt], hi[doubt], *end)]] = 0
-                # Where nothing can shrink r, a cell that fails at its centre will always fail.
-                fixed = rounding if self.known.followed else 0
                 worst, reached = (
                     np.maximum(worst, excess),
                     np.maximum(reached, np.minimum(seen + fixed, excess)),

@@ -31,15 +31,16 @@ _MOST_SPELLED = 600  # weights of a network that is written out as one formula
 def _as_formula(network: Network) -> list[Expr]:
     """The outputs' real parts, with the stored weights as exact numbers."""
     require(network.weights <= _MOST_SPELLED, "the network is too large to follow its derivatives")
-    graph = network.activation.graph
-    values = [al.variable(0), al.ZERO][: len(graph)]
+    parts = network.activation.parts
+    values = [al.variable(0), al.ZERO][:parts]
     for k, (weight, bias) in enumerate(network.real_layers()):
         if k:
-            units = (values[j : j + len(graph)] for j in range(0, len(values), len(graph)))
+            graph = network.activation.at(k - 1).graph
+            units = (values[j : j + parts] for j in range(0, len(values), parts))
             values = [part for unit in units for part in al.substitute(graph, unit)]
         rows = zip(weight.tolist(), bias.tolist(), strict=True)
         values = [al.linear(zip(row, values, strict=True), offset) for row, offset in rows]
-    return values[:: len(graph)]
+    return values[::parts]
 
 
 def _wrong_sign_at(network: Network, domain: Domain, shape: Shape) -> float | None:
@@ -86,7 +87,8 @@ def tail_error(network: Network, problem: Problem, end: float, rounding: float) 
     """
     assert isinstance(problem.goal, Formulas)
     accuracy, gaps, sizes = problem.accuracy, [], []
-    for e, slope, intercept in zip(problem.goal.graph, *line_beyond(network, end), strict=True):
+    slopes, intercepts, _ = line_beyond(network, end)
+    for e, slope, intercept in zip(problem.goal.graph, slopes, intercepts, strict=True):
         wanted, rest = asymptote(e, end)
         require(slope == wanted, f"its slope beyond {end:g} is not exactly the target's")
         gaps.append(IntervalArray.of(Fraction(intercept), 1) - rest)
@@ -108,3 +110,9 @@ def tail_error(network: Network, problem: Problem, end: float, rounding: float) 
             f"its error beyond {end:g} is too large",
         )
     return error
+
+
+def rounding_grows(network: Network, end: float) -> bool:
+    """Whether a run rounds a value that grows beyond `end`. No absolute bound covers that."""
+    slopes, _, copies = line_beyond(network, end)
+    return bool(np.any((slopes != 0) & ~copies))

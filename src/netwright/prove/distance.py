@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -39,8 +38,8 @@ def through(
     layers: RealLayers, activation: Activation, inputs: list[TaylorModel]
 ) -> list[TaylorModel]:
     values = TaylorStack.of(inputs).affine(*layers[0])
-    for layer in layers[1:]:
-        values = activate(activation.graph, len(activation.graph), values).affine(*layer)
+    for k, layer in enumerate(layers[1:]):
+        values = activate(activation.at(k).graph, activation.parts, values).affine(*layer)
     return values.models()
 
 
@@ -114,15 +113,15 @@ def _by_pieces(layers: RealLayers, ramp: Ramp, domain: Domain) -> Enclosure:
 
 def _crosses_corners(layers: RealLayers, activation: Activation, domain: Domain) -> bool:
     """Whether some unit seems to change branch on the domain. This only steers the search."""
-    conditions, parts = [e.args[0] for e in activation.switches], len(activation.graph)
-    values = domain.coordinates(domain.sample(200, 0))
-    for weight, bias in layers[:-1] if conditions else ():
-        sums = values @ weight.T + bias
+    values, parts = domain.coordinates(domain.sample(200, 0)), activation.parts
+    for depth, (weight, bias) in enumerate(layers[:-1]):
+        sums, own = values @ weight.T + bias, activation.at(depth)
         columns = [sums[:, k::parts] for k in range(parts)]
-        positive = evaluate(conditions, columns) > 0
-        if (positive.any(axis=0) & ~positive.all(axis=0)).any():
-            return True
-        values = evaluate(activation.graph, columns).reshape(len(values), -1)
+        if own.switches:
+            positive = evaluate([e.args[0] for e in own.switches], columns) > 0
+            if (positive.any(axis=0) & ~positive.all(axis=0)).any():
+                return True
+        values = evaluate(own.graph, columns).reshape(len(values), -1)
     return False
 
 
@@ -135,15 +134,26 @@ def blame_of(models: list[TaylorModel], least_degree: int) -> Array:
 
 def enclosure(layers: RealLayers, activation: Activation, domain: Domain) -> Enclosure:
     dimension, units = domain.dimension, [len(bias) for _, bias in layers]
-    if activation.ramp and dimension == 1:
+    if activation.ramp and dimension == 1 and domain.box[0][0] < domain.box[1][0]:
         return _by_pieces(layers, activation.ramp, domain)
     cells, order = grid(domain, 5 + (dimension > 1)), _ORDERS.get(dimension, _ORDER_AT_CORNERS)
-    if ramp := activation.ramp_of_parts:
+    ramp, count = activation.at(0).ramp_of_parts, 1  # the first `count` layers end in this corner
+    while count < len(layers) - 1 and activation.at(count) == activation.at(0):
+        count += 1
+    if ramp and count >= len(layers) - 2:
         cost = 20 * basis(dimension, 2).degrees.size + sum(w.size for w, _ in layers) / 20
         batch = int(np.clip(2e7 / cost, 16, 8192))
-        return Enclosure(
-            partial(through_corners, layers, ramp), _ORDER_AT_CORNERS, cells, batch, cost
-        )
+
+        def cornered(x: list[TaylorModel]) -> tuple[list[TaylorModel], Array]:
+            models, blame = through_corners(layers[: count + 1], ramp, x)
+            for layer in layers[count + 1 :]:  # an output activation of another kind
+                values = activate(
+                    activation.at(count).graph, activation.parts, TaylorStack.of(models)
+                )
+                models = values.affine(*layer).models()
+            return models, blame
+
+        return Enclosure(cornered, _ORDER_AT_CORNERS, cells, batch, cost)
     if dimension > 1 and _crosses_corners(layers, activation, domain):
         order = min(order, _ORDER_AT_CORNERS + (len(layers) > 2))
 

@@ -72,8 +72,9 @@ def wrong_shape_at(line: Polyline, shape: Shape) -> float | None:
     return float(line.knots[wrong[0] + bends]) if len(wrong) else None
 
 
-def line_beyond(network: Network, end: float) -> tuple[Array, Array]:
-    """The outputs' slopes and intercepts from `end` outward, away from 0.
+def line_beyond(network: Network, end: float) -> tuple[Array, Array, Array]:
+    """The outputs' slopes and intercepts from `end` outward, away from 0, and which of the
+    outputs are a copy of x or -x there, which a run does not round.
 
     No unit may change sides there. Nor may an active one, or an output, add up two values that
     grow: their rounding would grow too, even where their sum did not.
@@ -81,13 +82,17 @@ def line_beyond(network: Network, end: float) -> tuple[Array, Array]:
     require(network.activation.ramp == (0, 1), "an infinite end needs relu")
     outward, margin = 1 if end > 0 else -1, Fraction(1, 1000)
     slopes, values = np.array([Fraction(1)]), np.array([Fraction(end)])
+    live, copies = np.array([True]), np.array([True])  # a run gives 0 for what is not live
     for k, (weight, bias) in enumerate(map(_exact, network.layers)):
         growing = np.count_nonzero(weight * slopes, axis=1)
+        terms = np.count_nonzero(weight[:, live], axis=1)
+        copies = (terms == 1) & (bias == 0) & (abs(weight[:, live & copies]) == 1).any(axis=1)
         sizes = abs(weight) @ abs(values) + abs(bias)
         slopes, values = weight @ slopes, weight @ values + bias
         require(np.all(growing <= 1), "its units cancel each other far out, where they would round")
         if k < network.depth - 1:
             settled = (slopes == 0) | (values * slopes * outward > margin * sizes * abs(slopes))
             require(settled.all(), f"it still bends beyond {end:g}")
+            live = (values > 0) | ((slopes == 0) & (terms > 0))
             slopes, values = np.where(values > 0, slopes, 0), np.where(values > 0, values, 0)
-    return slopes, values - slopes * Fraction(end)
+    return slopes, values - slopes * Fraction(end), copies

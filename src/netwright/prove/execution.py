@@ -90,7 +90,7 @@ def running_error(
     layers: RealLayers, activation: Activation, arithmetic: Arithmetic, lo: Array, hi: Array
 ) -> Array:
     """On each cell: a bound on the Euclidean distance between the two runs' outputs."""
-    cells, parts = len(lo), len(activation.graph)
+    cells, parts = len(lo), activation.parts
     order = 3 if len(layers) > 4 and lo.shape[1] <= 3 else 1  # many layers need sharper ranges
     values = TaylorStack.of(TaylorModel.coordinates(lo, hi, order))
     sizes = np.maximum(-lo, hi).T
@@ -101,13 +101,15 @@ def running_error(
         if k == len(layers) - 1:
             break
         values, crude = values.affine(weight, bias), dot_up(np.abs(weight), crude) + sums[-1]
-        step = _activated(activation, arithmetic, values.flat().range.widened(crude.ravel()), cells)
+        step = _activated(
+            activation.at(k), arithmetic, values.flat().range.widened(crude.ravel()), cells
+        )
         steepest = np.abs(step.slope) + step.slope_radius
         crude = np.einsum("upqc,uqc->upc", steepest, crude.reshape(-1, parts, cells))
         crude, sizes = up(crude.reshape(-1, cells) + step.error), step.size
         steps.append(step)
         if k < len(layers) - 2:
-            values = activate(activation.graph, parts, values)
+            values = activate(activation.at(k).graph, parts, values)
 
     outputs = len(layers[-1][1])
     last = np.broadcast_to(layers[-1][0][..., None], (*layers[-1][0].shape, cells))

@@ -48,7 +48,9 @@ class Marquardt:
         self.dense, self.w, self.free = dense, w, free
         self.damping, self.work, self.rms = 1e-3, 0.0, math.inf
         self.sensitivity = np.zeros(len(w))  # |J_i|^2
-        self.barrier = 1.0
+        self.barrier, self.noise_share = 1.0, _SIGMA
+        self.decay = np.zeros(len(w))  # a further penalty on each parameter's square
+        self.curvature = np.zeros((0, 0))  # J J^T for the free parameters, as of the last step
         self.ceiling: Array | float = math.inf  # no parameter grows past this
 
     def _at(self, w: Array, batch: Points) -> _State:
@@ -86,7 +88,8 @@ class Marquardt:
         jacobian = jacobian[free]
         normal, gradient = jacobian @ jacobian.T, jacobian @ point.residual
         self.sensitivity[free] = normal.diagonal()
-        penalty = sigma**2 * (self.sensitivity + _PENALTY_FLOOR)
+        penalty = sigma**2 * (self.sensitivity + _PENALTY_FLOOR) + self.decay
+        self.curvature = normal.copy() if self.decay.any() else normal
         if point.intrusion.any():
             rows, values = self._barrier(point, batch)
             rows = np.ascontiguousarray(rows[free])
@@ -129,7 +132,7 @@ class Marquardt:
         for _ in range(steps):
             progress.check_time()
             self.rms = float(np.linalg.norm(point.residual))
-            better = self._step(point, batch, max(sigma, _SIGMA * self.rms))
+            better = self._step(point, batch, max(sigma, self.noise_share * self.rms))
             if better is None:
                 self.damping = 1e-3
                 break

@@ -1,5 +1,7 @@
 """The points that a fit works on, with the inputs and outputs scaled to about 1."""
 
+import math
+
 import numpy as np
 
 from netwright.arrays import NONZERO, Array, finite, norm
@@ -34,6 +36,7 @@ class Pool:
         """Unless `shifted`, each stored weight and bias is a fixed multiple of its parameter."""
         self.problem, self.parts, domain = problem, parts, problem.domain
         self.centre, self.radius = normalise(domain)
+        self.radius[self.radius <= NONZERO] = math.inf  # an input with one value gets no weights
         self.spread = _POOL[min(domain.dimension, len(_POOL)) - 1]
         points = domain.at(_towards_edges(domain, unit_samples(self.spread, domain.dimension, 2)))
         values = problem.values(points)

@@ -22,7 +22,7 @@ PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS erro
 Hidden = tuple[int, ...]  # the hidden layers' units
 
 
-def _even(units: int, layers: int) -> Hidden:
+def even_split(units: int, layers: int) -> Hidden:
     return tuple((units + k) // layers for k in reversed(range(layers)))
 
 
@@ -54,7 +54,9 @@ class Ladder:
         )
         bottleneck = min(len(self.problem.domain.regions) + 1, 3, self.limits.width)
         found = [
-            _even(units, depth) for depth in depths if depth == least or units >= depth * bottleneck
+            even_split(units, depth)
+            for depth in depths
+            if depth == least or units >= depth * bottleneck
         ]
         if (
             least == 1

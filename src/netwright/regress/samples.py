@@ -1,20 +1,21 @@
 """Users' measurements, checked, with the domain that they span."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from netwright.arrays import Array, round_up, sorted_rows
+from netwright.arrays import Array, norm, quiet, round_up, sorted_rows
 from netwright.errors import InputError, check_count
-from netwright.model.domain import MAX_VARIABLES, Domain, variable_name
+from netwright.model.domain import MAX_VARIABLES, Domain, edge_slack, normalise, variable_name
 from netwright.model.regions import Disc, Interval, Region
+from netwright.model.signals import delay
 from netwright.model.target import Measurements
-from netwright.result.compiled import delay
 
 MAX_VALUES = 200_000_000
+_TAME = 3.0  # times the samples' largest distance from their mean
 
 
 def _table(given: Any, name: str) -> Array:
@@ -39,11 +40,14 @@ def _table(given: Any, name: str) -> Array:
     return array
 
 
-def _names(headings: list[Any], x: Array, taps: int) -> tuple[str, ...]:
+def _names(headings: list[Any], x: Array, taps: int, lookahead: int) -> tuple[str, ...]:
     names = [variable_name(text) if isinstance(text, str) else "" for text in headings]
     letter, count = "z" if np.iscomplexobj(x) else "x", x.shape[1]
     for bases in (names, [letter] if count == 1 else [f"{letter}{k + 1}" for k in range(count)]):
-        delayed = tuple(base + f"_{k}" * bool(k) for base in bases for k in range(taps))
+        lags = range(-lookahead, taps - lookahead)
+        delayed = tuple(
+            base + f"_{k}".replace("-", "ahead") * bool(k) for base in bases for k in lags
+        )
         if all(bases) and len(set(delayed)) == count * taps:
             break
     return delayed
@@ -68,17 +72,50 @@ def _extent(values: Array) -> Region:
     return Disc(float(round_up(radius)), centre)
 
 
+def _widened(extent: Domain, given: Domain, x: Array, taps: int, lookahead: int) -> Domain:
+    """The user's regions: by name, or in order if there is one for each signal."""
+    signals = extent.names[lookahead::taps]
+    names = given.names if set(given.names) <= set(signals) else signals
+    if len(names) != len(given.regions):
+        raise InputError(f"domain must name some of {', '.join(signals)}, or give each a region.")
+    chosen = dict(zip(names, given.regions, strict=True))
+    regions = [chosen.get(signals[k // taps], own) for k, own in enumerate(extent.regions)]
+    renamed = given.names if names is signals and taps == 1 else extent.names
+    domain = Domain(tuple(regions), renamed)
+    if not (inside := domain.contains(x, edge_slack(float))).all():
+        row = int(inside.argmin())
+        raise InputError(f"Sample {row} ({domain.show(x[row])}) is outside domain: widen that.")
+    return domain
+
+
 @dataclass(frozen=True, eq=False)
 class Samples(Measurements):
     """`x` has its delayed copies already. `held` marks the fifth that judges a fit."""
 
     taps: int
+    lookahead: int
     held: Array
+    extent: Domain  # of the samples: the domain, unless the user gave a wider one
+
+    def is_tame(self, function: Callable[[Array], Array], margin: float) -> bool:
+        """Whether values stay of the samples' order of size, to this far outside the domain."""
+        points, middle = self.domain.grown(margin).sample(2000, 5), self.y.mean(axis=0)
+        if self.taps > 1:  # a signal's taps do not vary independently
+            centre = normalise(self.domain)[0]
+            points = centre + (self.x[:: 1 + len(self.x) // 20_000] - centre) * (1 + margin)
+        with quiet():
+            return bool(
+                norm(function(points) - middle).max() <= _TAME * norm(self.y - middle).max()
+            )
 
     @staticmethod
-    def of(x: Any, y: Any, taps: Any, also: Sequence[float] = ()) -> "Samples":
-        """The domain `also` takes in these values of the inputs."""
+    def of(
+        x: Any, y: Any, taps: Any, lookahead: Any = 0, given: Any = None, also: Sequence[float] = ()
+    ) -> "Samples":
+        """The domain is the `given` one, if any. It `also` takes in these values of the inputs."""
         inputs, outputs, taps = _table(x, "x"), _table(y, "y"), check_count(taps, "taps")
+        if (lookahead := check_count(lookahead, "lookahead", 0)) >= taps:
+            raise InputError(f"lookahead is {lookahead}, of {taps} taps: give more taps than that.")
         if len(inputs) != len(outputs):
             raise InputError(
                 f"x has {len(inputs)} samples and y has {len(outputs)}: give one y for each x."
@@ -92,12 +129,13 @@ class Samples(Measurements):
         if not np.any(inputs != inputs[0]):
             raise InputError("Every sample has the same x: give samples at two places or more.")
         headings = list(getattr(x, "columns", [getattr(x, "name", "")]))
-        names, rows = _names(headings, inputs, taps), np.arange(len(inputs))
-        inputs = delay(inputs, taps)
-        regions = tuple(
-            _extent(np.append(column, also)) for column in inputs.T[::taps] for _ in range(taps)
+        names, rows = _names(headings, inputs, taps, lookahead), np.arange(len(inputs))
+        inputs = delay(inputs, taps, lookahead)
+        columns = (np.append(inputs[:, k : k + taps], also) for k in range(0, len(names), taps))
+        extent = Domain(tuple(r for r in map(_extent, columns) for _ in range(taps)), names)
+        domain = (
+            extent if given is None else _widened(extent, Domain.of(given), inputs, taps, lookahead)
         )
-        domain = Domain(regions, names)
         if taps > 1:  # neighbours in time share their inputs, so whole stretches are held out
             held = rows * 25 // len(rows) % 5 == 2
         elif domain.dimension == 1:
@@ -106,6 +144,5 @@ class Samples(Measurements):
         else:
             held = np.random.default_rng(0).permutation(rows) % 5 == 2
         inputs = inputs.real if all(domain.real) else inputs
-        return Samples(
-            domain, f"{len(rows):,} samples", inputs, outputs, taps, held & (len(rows) >= 10)
-        )
+        label, held = f"{len(rows):,} samples", held & (len(rows) >= 10)
+        return Samples(domain, label, inputs, outputs, taps, lookahead, held, extent)

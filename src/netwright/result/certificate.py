@@ -26,7 +26,7 @@ class Certificate:
         rounding: What running them in the network's dtype may add.
         measured: The largest error seen when running them.
         worst_point: Where that was seen.
-        reason: Why there is no proof, if there is none.
+        reason: Why there is no proof, or where `rounding` stops holding.
         rounding_kind: "proved" if `bound + rounding` holds for a run at every point, and
             "measured" if `rounding` comes from experiments.
         relative: With minimize="relative": a run's error over the target's size, at worst.
@@ -51,6 +51,8 @@ class Certificate:
         if self.kind != "proved":
             claim = f"{round_up(self.bound)} at worst, sampled: {self.reason}"
         claim += f"; rounding adds up to {round_up(self.rounding, 2)}, {self.rounding_kind}"
+        if self.kind == "proved" and self.reason:
+            claim += f" ({self.reason})"
         if self.relative is not None:
             claim += f"; relative error at most {round_up(self.relative)}"
         return claim

@@ -17,9 +17,11 @@ from netwright.model.polyline import Polyline
 from netwright.model.problem import Problem
 from netwright.model.program import Witness
 from netwright.model.regions import Interval, Round
+from netwright.model.signals import delay
 from netwright.model.target import Formulas, Original
 from netwright.result.certificate import Certificate
 from netwright.result.report import FitReport
+from netwright.result.stream import Stream
 from netwright.result.sturdiness import WEIGHT_NOISE, is_sturdy, noise_growth
 from netwright.rigorous.pieces import linear_pieces
 
@@ -36,12 +38,18 @@ class Compiled:
     report: FitReport | None = None
 
     def __call__(self, points: ArrayLike) -> Array:
-        domain = self.problem.stated
-        rows, shape = self.network.rows(self.delayed(self._by_name(points)))
+        domain, given = self.problem.stated, self._by_name(points)
+        delayed = self.delayed(given)
+        rows, shape = self.network.rows(delayed)
         single = rows.dtype.char in "efF" or self.network.dtype.char in "fF"
-        inside = domain.contains(rows, edge_slack(np.float32 if single else np.float64))
+        slack = edge_slack(np.float32 if single else np.float64)
         if self.network.clamp:
             inside = np.asarray(~np.isnan(rows).any(axis=1))
+        elif delayed is given:
+            inside = self._reach.contains(rows, slack)
+        else:  # a signal's copies need no check of their own
+            signals = Domain(self._reach.regions[self.signals])
+            inside = signals.contains(np.reshape(given, (len(rows), -1)), slack)
         if np.count_nonzero(inside) < len(rows):
             row = int(inside.argmin())
             raise InputError(
@@ -60,7 +68,18 @@ class Compiled:
             or (np.shape(signal)[-1] == self.network.inputs and np.ndim(signal) > 1)
         ):
             return signal
-        return delay(np.reshape(signal, (len(signal), -1)), taps)
+        assert self.report
+        return delay(np.reshape(signal, (len(signal), -1)), taps, self.report.lookahead)
+
+    def stream(self) -> Stream:
+        """A callable for a signal in blocks. Its outputs, joined, are those of one call."""
+        taps, lookahead = (self.report.taps, self.report.lookahead) if self.report else (1, 0)
+        return Stream(self, self.network.inputs, self.network.outputs, taps, lookahead)
+
+    @property
+    def signals(self) -> slice:
+        """Of the variables: those that are no delayed copy."""
+        return slice(self.report.lookahead, None, self.report.taps) if self.report else slice(None)
 
     @property
     def is_current(self) -> bool:
@@ -71,7 +90,7 @@ class Compiled:
         """A data frame's columns, in the order of the variables that they are named after."""
         if not hasattr(points, "columns"):
             return points
-        names = self.problem.domain.names[:: self.report.taps if self.report else 1]
+        names = self.problem.domain.names[self.signals]
         headings = [variable_name(str(column)) for column in points.columns]
         if set(self.problem.domain.names) <= set(headings):
             names = self.problem.domain.names
@@ -119,6 +138,11 @@ class Compiled:
         if self.report:
             lines["training"] = f"{self.report.training} on {self.report.samples:,} samples"
             lines["held out"] = str(self.report.held_out or "too few samples to hold any out")
+        if self.report and self.report.taps > 1:
+            lines["signal"] = (
+                f"{self.report.taps} taps, {self.report.lookahead} of them ahead. Each call starts "
+                "from rest; stream() keeps the delay line"
+            )
         lines["hardware"] = (
             f"{'sturdy' if self.sturdy else 'fragile'}; {network.multiply_adds:,} multiply-adds a "
             f"point, largest weight {network.largest_weight:.3g}; weight noise of "
@@ -142,6 +166,10 @@ class Compiled:
         """With the inputs and the output scaled to 1: no weight is above 100, and noise of a
         millionth in the weights moves the output by at most a thousandth."""
         return is_sturdy(self.network, self.problem.domain, self.scale)
+
+    @cached_property
+    def _reach(self) -> Domain:
+        return self.problem.stated.grown(self.report.margin if self.report else 0.0)
 
 
 def network_of(given: Any) -> Network:
@@ -173,10 +201,3 @@ def domain_for(network: Network, given: Any, endless: bool = False) -> Domain:
                 f"The network clamps its inputs to {network.clamp}: give a domain inside that."
             )
     return domain
-
-
-def delay(signal: Array, taps: int) -> Array:
-    """Row t holds each column at times t, t - 1, ..., with zeros before the start."""
-    padded = np.concatenate([np.zeros((taps - 1, signal.shape[1]), signal.dtype), signal])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, taps, axis=0)
-    return windows[..., ::-1].reshape(len(signal), -1)

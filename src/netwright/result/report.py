@@ -33,3 +33,5 @@ class FitReport:
     training: Residuals
     held_out: Residuals | None
     taps: int = 1
+    lookahead: int = 0
+    margin: float = 0.0  # of each region's radius: how far outside it the fit was seen to be tame

@@ -15,7 +15,7 @@ _DRAWS = 4
 def noise_growth(network: Network, points: Array) -> float:
     """The largest change of the output when each weight moves by a random millionth of itself."""
     engine, rng = network.engine, np.random.default_rng(0)
-    points, weights = np.ascontiguousarray(points, network.dtype), engine.packed.weights
+    points, weights = np.ascontiguousarray(points, network.dtype), engine.weights
     noisy = weights * (1 + WEIGHT_NOISE * rng.standard_normal((_DRAWS, weights.size)))
     with quiet():
         clean = engine(points)

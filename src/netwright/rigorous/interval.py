@@ -183,3 +183,15 @@ class IntervalArray:
         lower, upper = several_bounds_at(functions, count, np.clip(np.append(x.lo, x.hi), 0, 1e100))
         pairs = zip(lower[:, size:] * (x.hi < 1e100), upper[:, :size], strict=True)
         return [IntervalArray(np.fmax(lo, 0), np.fmin(hi, np.inf)) for lo, hi in pairs]
+
+    def mean_value(self, op: str, slope: IntervalArray) -> IntervalArray:
+        """A primitive whose slope lies in `slope`: f(x) is in f(m) + slope (x - m)."""
+        middle = self.ball()[0]
+        central = self.rounded(*bounds_at(op, middle))
+        return central + slope * (self - IntervalArray(middle, middle))
+
+    def gentle(self, functions: Callable[[Any, int], list[Any]], count: int) -> list[IntervalArray]:
+        """Several functions whose sizes and slopes are all at most 1, from their balls midway."""
+        middle, radius = self._coarse().ball()
+        pairs = zip(*several_bounds_at(functions, count, middle), strict=True)
+        return [self.rounded(lo, hi).widened(radius).clip(-1, 1) for lo, hi in pairs]

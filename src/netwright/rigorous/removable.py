@@ -1,10 +1,13 @@
 """Enclosures of a function of one variable across its removable singularities."""
 
+import contextlib
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache, partial
 
 from netwright.arrays import Array, quiet
+from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.derive import derive
 from netwright.expr.graph import Expr, ordered
@@ -17,8 +20,11 @@ from netwright.rigorous.zeros import simplest, zeros
 
 _MOST_ORDER = 6  # of a zero that is cancelled; the derivatives grow quickly
 
-# Given x on an interval that holds the singular point: bounds on one node there.
-Patch = Callable[[TaylorModel], IntervalArray]
+_EXTRA_TERMS = 4  # of the series of a short smooth ratio, past those that cancel
+_SHORT = 20  # nodes
+
+# Given x on a cell, and on an interval that holds both it and the singular point: one node.
+Patch = Callable[[TaylorModel, TaylorModel], TaylorModel]
 
 
 def _vanishes(e: Expr, at: Fraction) -> bool:
@@ -28,21 +34,49 @@ def _vanishes(e: Expr, at: Fraction) -> bool:
         return False
 
 
-def _ratio(lower: tuple[Expr, ...], top: Expr, bottom: Expr, x: TaylorModel) -> IntervalArray:
-    """Cauchy's mean value theorem: N / D lies in N^(k)(X) / D^(k)(X), provided that their
-    `lower` derivatives vanish at a point of X and are continuous on all of X."""
-    a, b = enclose([top, bottom], [x])
-    return (a.range * b.range.reciprocal()).where(is_continuous(lower, [x]), x.range.everything())
+def _reduced(
+    derivatives: list[Expr], order: int, at: Fraction, x: TaylorModel, hull: TaylorModel
+) -> TaylorModel:
+    """N(x) / (x - a)^k by Taylor's theorem, with N's last derivative taken on the hull. N's first
+    k derivatives must vanish at a, and all but the last be continuous on the hull."""
+    point = TaylorModel.constant(x.basis, IntervalArray.of(at, x.remainder.size))
+    *central, _ = enclose(derivatives[order:], [point])
+    last = enclose(derivatives[-1:], [hull])[0].range
+    last = last.where(is_continuous(tuple(derivatives[:-1]), [hull]), last.everything())
+    total = TaylorModel.constant(x.basis, last * Fraction(1, math.factorial(len(derivatives) - 1)))
+    for k, value in reversed(list(enumerate(central, order))):
+        term = value.range * Fraction(1, math.factorial(k))
+        total = total * (x - point) + TaylorModel.constant(x.basis, term)
+    return total
 
 
-def _entropy(base: Expr, p: Fraction, k: Fraction, others: Expr, x: TaylorModel) -> IntervalArray:
+def _ratio(
+    tops: list[Expr],
+    bottoms: list[Expr],
+    order: int,
+    at: Fraction,
+    x: TaylorModel,
+    hull: TaylorModel,
+) -> TaylorModel:
+    """With all the derivatives given, or with the fewest where that is tighter."""
+    quotient, found = al.divide(al.variable(0), al.variable(1)), []
+    for count in {order + 1, len(tops)}:
+        parts = [_reduced(series[:count], order, at, x, hull) for series in (tops, bottoms)]
+        found += enclose([quotient], parts)
+    return found[-1].where(found[-1].remainder < found[0].remainder, found[0])
+
+
+def _entropy(
+    base: Expr, p: Fraction, k: Fraction, others: Expr, x: TaylorModel, hull: TaylorModel
+) -> TaylorModel:
     """u^p log(u)^k is monotone from its limit 0 up to u = exp(-k / p)."""
-    u, rest = enclose([base, others], [x])
+    u, rest = enclose([base, others], [hull])
     t = al.variable(0)
     end = IntervalArray(u.range.hi, u.range.hi)
     (value,) = enclose_on_boxes([al.product([(t, p), (al.call("log", t), k)])], [end])
     monotone = u.range.hi < 3.0 ** -float(k / p)
-    return (value.hull(value * 0) * rest.range).where(monotone, end.everything())
+    bounds = (value.hull(value * 0) * rest.range).where(monotone, end.everything())
+    return TaylorModel.constant(x.basis, bounds)
 
 
 def _patch(e: Expr, at: Fraction) -> Patch | None:
@@ -54,15 +88,16 @@ def _patch(e: Expr, at: Fraction) -> Patch | None:
             return partial(_entropy, base, powers[base], k, others)
     top = al.product((b, q) for b, q in powers.items() if q > 0)
     bottom = al.product((b, -q) for b, q in powers.items() if q < 0)
-    patch: Patch | None = None
-    lower: tuple[Expr, ...] = ()
-    for _ in range(_MOST_ORDER):
-        if not (_vanishes(top, at) and _vanishes(bottom, at)):
-            break
-        lower += top, bottom
-        top, bottom = derive([top, bottom], 0)
-        patch = partial(_ratio, lower, top, bottom)
-    return patch
+    rows = [[top, bottom]]
+    while len(rows) <= _MOST_ORDER and all(_vanishes(part, at) for part in rows[-1]):
+        rows.append(derive(rows[-1], 0))
+    order = len(rows) - 1
+    if not order:
+        return None
+    for _ in range(_EXTRA_TERMS if len(ordered(rows[0])) <= _SHORT else 0):
+        with contextlib.suppress(OutOfReachError):  # a derivative with no formula
+            rows.append(derive(rows[-1], 0))
+    return partial(_ratio, [row[0] for row in rows], [row[1] for row in rows], order, at)
 
 
 @lru_cache(maxsize=256)
@@ -100,7 +135,7 @@ def enclose_cells(
         for at, patched, patches in _patches(roots, domain):
             hull = x.range.hull(IntervalArray.of(at, len(lo)))
             (wide,) = TaylorModel.coordinates(hull.lo[:, None], hull.hi[:, None], order)
-            values = [TaylorModel.constant(x.basis, patch(wide)) for patch in patches]
+            values = [patch(x, wide) for patch in patches]
             pairs = zip(enclose(patched, [x, *values]), models, strict=True)
             models = [new.where(new.remainder < old.remainder, old) for new, old in pairs]
     return models

@@ -12,7 +12,8 @@ from netwright.arrays import Array
 from netwright.expr.graph import Expr
 from netwright.expr.rewrite import apply_graph
 from netwright.jit import compile_function
-from netwright.runtime.vector import Vector, Vectors, cache_key
+from netwright.runtime.functions import WrittenOut
+from netwright.runtime.vector import Vector, cache_key
 
 LANES = 16  # every row's length must be a multiple of this
 _GRAPHS: dict[str, tuple[tuple[Expr, ...], int]] = {}  # the arguments of `elementwise`, by key
@@ -34,7 +35,7 @@ def _lanes(_typing, key, x, parameter, y, start, length):  # type: ignore[no-unt
 
         values = [Vector(builder, builder.load(place(1, k), align=8)) for k in range(inputs)]
         values.append(Vector.filled(builder, kind, args[2]))
-        for row, value in enumerate(apply_graph(graph, Vectors(values[0]), values)):
+        for row, value in enumerate(apply_graph(graph, WrittenOut(values[0]), values)):
             builder.store(value.value, place(3, row), align=8)
 
     return types.void(key, x, types.float64, y, types.intp, types.intp), generate

@@ -115,3 +115,21 @@ class Engine:
                 list(starts)  # after an interrupt, leave the helpers nothing to start
         for helper in helpers:
             helper.result()
+
+    @property
+    def weights(self) -> Array:
+        return self.packed.weights
+
+
+class Chain:
+    """Engines in turn, for layers whose activations differ."""
+
+    def __init__(self, engines: list[Engine]) -> None:
+        self.engines, self.weights = engines, np.concatenate([e.weights for e in engines])
+        self.ends = np.cumsum([e.weights.size for e in engines])[:-1]
+
+    def __call__(self, points: Array, weights: Array | None = None) -> Array:
+        shares = [None] * len(self.engines) if weights is None else np.split(weights, self.ends)
+        for engine, share in zip(self.engines, shares, strict=True):
+            points = engine(points, share)
+        return points

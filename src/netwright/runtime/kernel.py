@@ -18,7 +18,8 @@ from netwright.arrays import Array
 from netwright.expr.graph import Expr
 from netwright.expr.rewrite import apply_graph
 from netwright.jit import compile_function
-from netwright.runtime.vector import Vector, Vectors, cache_key
+from netwright.runtime.functions import WrittenOut
+from netwright.runtime.vector import Vector, cache_key
 
 _KERNELS: dict[str, tuple[tuple[Expr, ...], int, bool]] = {}  # the arguments of `kernel`, by key
 
@@ -94,7 +95,7 @@ def _row(_typing, key, activated, state, into, bias, weights, sources, start, st
                 builder.store(value.value, total)
         values = [Vector(builder, builder.load(total)) for total in totals]
         if activated.literal_value:
-            values = apply_graph(graph, Vectors(values[0]), values)
+            values = apply_graph(graph, WrittenOut(values[0]), values)
         for k, value in enumerate(values):
             slot = builder.bitcast(address(memory, args[3], k * lanes), kind.as_pointer())
             builder.store(value.value, slot, align=4)

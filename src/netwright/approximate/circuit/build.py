@@ -30,6 +30,7 @@ _WEIGHTS = {
     "im": 0.3,
 }
 _MOST_NODES = 20_000
+_STEEP = 1e3  # a node's largest slope, over its mean one
 
 
 @dataclass
@@ -64,6 +65,12 @@ def _plan(neuron: Neuron, node: _Node, operands: list[_Node], frugal: bool) -> l
         fitted: Unary = fit_unary(
             neuron, recipe.local, regions[0], node.own, node.allowed - node.own, frugal
         )
+        if node.region and fitted.lipschitz * regions[0].radius > _STEEP * node.region.radius:
+            # Near an infinite slope, a coarser fit is also a flatter one.
+            node.own = max(node.own, 0.6 * node.allowed)
+            fitted = fit_unary(
+                neuron, recipe.local, regions[0], node.own, node.allowed - node.own, frugal
+            )
         node.construction = fitted.construction
         return [fitted.lipschitz]
     if recipe.kind == "product":
@@ -101,7 +108,7 @@ def build_circuit(
         )
         if recipe.kind == "input":
             node.region = domain.regions[int(e.data[0])]
-        elif e in ranged:
+        elif e in ranged or recipe.kind == "function":
             pairs = [
                 (a, o.region) for a, o in zip(recipe.operands, operands, strict=True) if o.region
             ]
@@ -118,7 +125,8 @@ def build_circuit(
                 operands, _plan(neuron, node, operands, style != "wide"), strict=True
             ):
                 assert operand.region
-                share = node.allowed * operand.weight / node.weight / (gain + NONZERO)
+                part = operand.weight / (node.weight - _WEIGHTS[node.recipe.kind])
+                share = (node.allowed - node.own) * part / (gain + NONZERO)
                 operand.allowed = min(
                     operand.allowed, max(share, 1e-250), 0.02 * operand.region.radius + 1e-250
                 )

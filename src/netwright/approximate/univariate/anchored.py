@@ -1,6 +1,6 @@
 """ReLU layers for a polyline, whose rounding vanishes at a chosen knot and keeps its shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -121,3 +121,45 @@ def two_tailed(
         (np.array(outer)[None, kept], np.array([offset])),
     ]
     return [(weight.astype(kind), bias.astype(kind)) for weight, bias in layers]
+
+
+def _hats(
+    right: list[list[float]], left: list[list[float]]
+) -> Iterator[tuple[float, float, float]]:
+    """Pair off corners, each given as its distance and its moment: its change of slope times that
+    distance. A hat has one moment at both its feet, so each uses up one corner of a pair."""
+    while right and left:
+        moment = min(right[-1][1], left[-1][1], key=abs)
+        if len(right) == 1 or len(left) == 1:
+            moment = (left if len(right) == 1 else right)[-1][1]
+        yield right[-1][0], left[-1][0], moment
+        for corners in (right, left):
+            corners[-1][1] -= moment
+        (left if left[-1][1] == 0 and (len(left) > 1 or len(right) == 1) else right).pop()
+
+
+def hinged(line: Polyline, tails: tuple[float, float], dtype: str) -> Layers | None:
+    """For tails that meet at a point m among the corners: that hinge, plus hats that peak at m,
+    relu(k - u - a v) with u and v as in `two_tailed`. Every hat is 0 in both tails, so a tail
+    that is x itself, as in GELU, does not round at all."""
+    x, y, slopes = line.knots, line.values[:, 0], line.slopes[:, 0]
+    if tails[0] == tails[1] or len(x) < 4:
+        return None
+    slopes[[0, -1]] = tails
+    heights = y[[0, -1]] - np.multiply(tails, x[[0, -1]])  # of the tails, at 0
+    middle = float(np.array((heights[0] - heights[1]) / (tails[1] - tails[0]), dtype))
+    if not x[1] < middle < x[-2]:
+        return None
+    distances = x[1:-1] - middle
+    corners = np.column_stack([np.abs(distances), np.diff(slopes) * np.abs(distances)])
+    pairs = _hats(corners[distances > 0].tolist(), corners[distances < 0][::-1].tolist())
+    right, left, moment = np.array(list(pairs)).T
+    rows = np.vstack([np.eye(2), -np.column_stack([np.ones_like(right), right / left])])
+    outer = np.array([tails[1], -tails[0], *(moment / right)])
+    kept = np.flatnonzero(outer)[::-1]  # the large terms last
+    layers = [
+        (np.array([[1.0], [-1.0]]), middle * np.array([-1.0, 1.0])),
+        (rows[kept], np.append([0.0, 0.0], right)[kept]),
+        (outer[None, kept], np.array([heights[0] + tails[0] * middle])),
+    ]
+    return [(weight.astype(dtype), bias.astype(dtype)) for weight, bias in layers]

@@ -21,7 +21,6 @@ Curve = Callable[[Array], Array]  # points to rows of values
 
 MAX_PIECES = 250_000
 FINE = 4e-4  # sampling error over tol: small enough to give the count at 0.999 tol
-_MOST_SAMPLES = 2.5e7
 
 
 def sample(
@@ -42,6 +41,9 @@ def sample(
     y = function(x)
     least = 8 * np.spacing(np.abs(y).max()) / fineness
     allowance = tol if callable(tol) else lambda _: np.maximum(tol, least)
+    density = math.sqrt(
+        fineness / 2 * (1 if callable(tol) else max(least / tol, 1))
+    )  # pieces a sample
     unsure = np.arange(len(x) - 1)
     for _ in range(200):
         progress.check_time()
@@ -57,7 +59,8 @@ def sample(
         if len(x) + wanted.sum() > most:
             worst = np.sort(np.argsort(-wanted)[:32])
             unsure, wanted = unsure[worst], np.minimum(wanted[worst], 16)
-        if len(x) + np.minimum(wanted, 4096).sum() > _MOST_SAMPLES:
+        # The cap keeps a corner from counting as a curve.
+        if (len(x) + np.minimum(wanted, 4096).sum()) * density > 1.3 * MAX_PIECES:
             raise OutOfReachError(f"it needs more than {MAX_PIECES:,} linear pieces")
         parts = np.ceil(np.minimum(1.02 * wanted, 128)).astype(int)
         owner = np.repeat(unsure, parts - 1)

@@ -1,0 +1,125 @@
+"""Special functions, SymPy, wide ranges, and the identities that circuits may follow."""
+
+import mpmath as mp
+import numpy as np
+import oracle
+import pytest
+import sympy
+from scipy import special
+
+import netwright as nw
+from netwright.expr.evaluate import evaluate
+from netwright.model.domain import Domain
+from netwright.model.target import Formulas
+from netwright.rigorous.identities import settled, through_logarithms
+from netwright.rigorous.removable import enclose_cells
+
+FUNCTIONS = {
+    "atan2(x,0.5-x)": lambda x: mp.atan2(x, 0.5 - x),
+    "hypot(x,2)": lambda x: mp.hypot(x, 2),
+    "pow(x,x)": lambda x: x**x,
+    "clip(x,0.25,0.5)": lambda x: min(max(x, 0.25), 0.5),
+    "log2(x)+log10(x)": lambda x: mp.log(x, 2) + mp.log10(x),
+    "exp2(x)+expm1(x)+log1p(x)": lambda x: 2**x + mp.expm1(x) + mp.log1p(x),
+    "cbrt(x-0.5)": lambda x: mp.sign(x - 0.5) * mp.cbrt(abs(x - 0.5)),
+    "erfc(3*x)": lambda x: mp.erfc(3 * x),
+    "asinh(20*x-10)": lambda x: mp.asinh(20 * x - 10),
+    "acosh(1+x)+atanh(x)": lambda x: mp.acosh(1 + x) + mp.atanh(x),
+    "erfinv(2*x-1)": lambda x: mp.erfinv(2 * x - 1),
+    "lgamma(5*x)": lambda x: mp.loggamma(5 * x),
+    "digamma(5*x)+trigamma(5*x)": lambda x: mp.psi(0, 5 * x) + mp.psi(1, 5 * x),
+    "j0(20*x)+j1(20*x-9)": lambda x: mp.j0(20 * x) + mp.j1(20 * x - 9),
+    "(exp(x-0.5)-1)/(x-0.5)": lambda x: mp.expm1(x - 0.5) / (x - 0.5),
+    "(1-cos(4*x-2))/(4*x-2)^2": lambda x: (1 - mp.cos(4 * x - 2)) / (4 * x - 2) ** 2,
+}
+
+
+@pytest.mark.parametrize("formula", FUNCTIONS)
+def test_a_function_is_proved_and_its_enclosures_hold(formula):
+    truth, rng = FUNCTIONS[formula], np.random.default_rng(0)
+    result, x = nw.compile(formula, {"x": (0.1, 0.9)}, tol=1e-3), rng.uniform(0.1, 0.9, 60)
+    assert (
+        np.abs(result(x) - [float(truth(mp.mpf(v))) for v in x]).max() <= result.certificate.total
+    )
+    goal, half = result.problem.goal, np.geomspace(1e-7, 0.09, len(x))
+    (model,) = enclose_cells(goal.graph, goal.domain, (x - half)[:, None], (x + half)[:, None], 3)
+    for t in (-0.999, 0.3, 0.999):
+        with mp.workdps(40):
+            wanted = np.array([float(truth(mp.mpf(v))) for v in x + t * half])
+        found = np.polynomial.polynomial.polyval(t, model.coefficients)
+        assert np.all(np.abs(found - wanted) <= model.remainder + 1e-13 * (1 + abs(wanted)))
+
+
+def test_a_special_function_is_no_activation():
+    with pytest.raises(nw.InputError, match="j0"):
+        nw.compile("x", {"x": (0, 1)}, tol=0.1, activation="j0(x)")
+
+
+def test_a_sympy_expression_is_a_target():
+    x, y = sympy.symbols("x y")
+    bend = sympy.Piecewise((x**2, x < y), (y * x, True))
+    target = sympy.Abs(sympy.E**-x - sympy.Rational(1, 3)) * sympy.pi + bend - 0.25 * sympy.sqrt(y)
+    result, points = (
+        nw.compile(target, {x: (0, 1), y: (1 / 2, 1)}, tol=1e-3),
+        oracle.draw({"x": (0, 1), "y": (0.5, 1)}),
+    )
+    assert result.certificate.kind == "proved"
+    assert np.abs(result(points)[:, 0] - sympy.lambdify((x, y), target)(*points.T)).max() <= 1e-3
+
+
+SOFTMAX = "; ".join(f"exp({v})/(exp(a)+exp(b)+exp(c)+exp(d))" for v in "abcd")
+REWRITTEN = [
+    ("min(x,1)*y+abs(y-3)*relu(x)", "x=2:3;y=0:1", 1e-3),
+    ("a*x^2", "a=9:9;x=0:1", 1e-3),
+    ("R*S/(R+S)", "R=10:1e6;S=10:1e6", 40),
+    ("(x-1)*x/(1e-5+x+y^2)", "x=1e-5:2;y=1e-3:1", 1e-3),
+    (SOFTMAX, "a=-8:8;b=-8:8;c=-8:8;d=-8:8", 1e-3),
+    ("where(x>y,exp(x),exp(y)*cos(x-y))", "x=-1:1;y=0:2", 1e-4),
+    ("where(d<g-1,(g-1)*d-d^2/2,(g-1)^2/2)", "d=0:5;g=1:5", 1e-4),
+]
+
+
+@pytest.mark.parametrize(("formula", "text", "tol"), REWRITTEN)
+def test_a_rewritten_formula_is_proved(formula, text, tol):
+    domain = oracle.domain_of(text)
+    result = nw.compile(formula, domain, tol=tol)
+    assert oracle.error(result, formula, domain, "relu", 500) <= result.certificate.total <= tol
+
+
+@pytest.mark.parametrize(
+    ("formula", "text"),
+    [
+        *(case[:2] for case in REWRITTEN),
+        ("where(x>y,1+x,y)", "x=0:1;y=0:1"),  # it jumps
+        ("where(x>y,sqrt(abs(x-y)),0)", "x=0:1;y=0:1"),  # it joins with an infinite slope
+        ("abs(1-2*exp(-1e8*(x-0.3)^2))*y", "x=0.29:0.3;y=0:1"),  # its sign changes narrowly
+        ("(1-2*exp(-1e8*(x-0.3)^2))*y/(y+x-0.28999)", "x=0.29:0.3;y=1e-6:1"),
+    ],
+)
+def test_an_identity_keeps_every_value(formula, text):
+    given = oracle.domain_of(text)
+    goal, points = Formulas.of(formula, Domain.of(given)), oracle.draw(given, 20_000)
+    wanted = oracle.target_values(formula, given, points)
+    for identity in (settled, through_logarithms):
+        found = evaluate(identity(goal.exprs, goal.domain), list(points.T))
+        assert np.allclose(found, wanted, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("formula", "ends", "options", "truth"),
+    [
+        ("erf(x)", (-60, 60), {"tol": 1e-4, "dtype": "float32"}, special.erf),
+        ("gelu(x)", (-8, 8), {"tol": 1e-5, "dtype": "float32"}, lambda x: x * special.ndtr(x)),
+        ("log(x)", (1e-30, 0.5), {"tol": 1e-2}, np.log),
+        ("(exp(x)-1)/x", (-0.004, 0.004), {"tol": 1e-10}, special.exprel),
+        ("log(1+exp(x))", (-800, 800), {"tol": 1e-4}, lambda x: np.logaddexp(x, 0)),
+    ],
+)
+def test_hard_ranges_of_one_variable(formula, ends, options, truth):
+    result, x = nw.compile(formula, {"x": ends}, **options), np.linspace(*ends, 100_001)
+    assert np.abs(result(x) - truth(x)).max() <= options["tol"]
+
+
+def test_a_domain_cannot_be_one_point():
+    with pytest.raises(nw.InputError, match="single point"):
+        nw.compile("a^2", {"a": (9, 9)}, tol=1e-3)
