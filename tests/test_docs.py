@@ -55,5 +55,5 @@ def test_an_example_runs(name, capsys):
 
 
 def test_the_activation_table_is_current(capsys):
-    runpy.run_path(ROOT / "examples/activation_table.py")
+    runpy.run_path(str(ROOT / "examples/activation_table.py"))
     assert capsys.readouterr().out in (ROOT / "docs/activations.md").read_text()

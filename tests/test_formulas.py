@@ -64,7 +64,7 @@ def test_a_syntax_error_points_at_the_place(text, column, advice):
     ("change", "words"),
     [
         *(
-            ({"domain": {"x": r}}, "domain of x|infinite end")
+            ({"domain": {"x": r}}, "domain of x|infinite end|single point")
             for r in [(1, 0), (1, 1), "disc(0)", "0:inf", 3]
         ),
         *(({"tol": tol}, "tol") for tol in [0, -1, np.nan, "1e-3", None]),

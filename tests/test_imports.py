@@ -58,6 +58,20 @@ def test_forward_is_traced(forward):
     assert check_same(Model(forward)).depth == 2
 
 
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: m.last(m.first(x).relu()).clamp(max=20),
+        lambda m, x: m.last(m.first(x.clamp(-50, 50)).relu()),
+        lambda m, x: m.last(m.first(torch.sqrt(x.abs() + 273.15)).relu()),
+    ],
+)
+def test_a_function_before_or_after_the_layers_is_kept(forward):
+    check_same(Model(forward))
+    with pytest.raises(nw.InputError, match="does not compute"):
+        nw.from_torch(Model(forward), "relu")
+
+
 def test_hooks_and_parametrisations_are_traced():
     model = Model(lambda m, x: m.last(m.first(x).tanh()))
     nn.utils.parametrizations.weight_norm(model.first)
@@ -84,9 +98,6 @@ def through_a_view(m, x):
 @pytest.mark.parametrize(
     "forward",
     [
-        lambda m, x: m.last(m.first(x).relu()).clamp(max=20),
-        lambda m, x: m.last(m.first(x.clamp(-50, 50)).relu()),
-        lambda m, x: m.last(m.first(torch.sqrt(x - 273.15)).relu()),
         lambda m, x: m.last(m.first(x if x.max() < 1e6 else x / 2).relu()),
         lambda m, x: m.last(m.first(x - x.mean(0)).relu()),
         lambda m, x: m.last(m.first(x.flip(0)).relu()),

@@ -4,7 +4,7 @@ from functools import cache
 import numpy as np
 import oracle
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import BUMP, KERR
 
@@ -53,12 +53,9 @@ COMPLEX = ["conj({})", "exp(-abs({})**2)", "exp(I*re({}))", "(1/(1+abs({})**2))"
 
 
 def check_bound(target, domain, activation, tol, width, dtype="float64"):
-    try:
-        result = nw.compile(
-            target, domain, tol=tol, activation=activation, max_width=width, dtype=dtype
-        )
-    except nw.ToleranceError:
-        assume(False)
+    result = nw.compile(
+        target, domain, tol=tol, activation=activation, max_width=width, dtype=dtype
+    )
     certificate, layers = result.certificate, result.network.layers
     assert certificate.kind == "proved"
     points = oracle.draw(domain, 3000)

@@ -13,9 +13,13 @@ import pytest
 import netwright as nw
 from netwright.expr import algebra as al
 from netwright.expr.parse import parse
+from netwright.expr.rewrite import analytic_form
+from netwright.model.activation import as_activation
 from netwright.model.domain import Domain
+from netwright.prove.zonotope import through_corners
 from netwright.rigorous import wide
 from netwright.rigorous.affine import Rows, pair
+from netwright.rigorous.asymptotes import asymptote
 from netwright.rigorous.ball import Ball
 from netwright.rigorous.continuity import is_continuous
 from netwright.rigorous.enclose import enclose
@@ -76,7 +80,7 @@ def check_models(formula, true, width, order, centres):
     """At exact points of each cell, the function is within the remainder of the polynomial."""
     rng = np.random.default_rng(2)
     inputs = TaylorModel.coordinates(centres - width, centres + width, order)
-    (model,) = enclose([graph(formula, "xy")], inputs)
+    (model,) = enclose([graph(formula, "xy") if isinstance(formula, str) else formula], inputs)
     assert np.isfinite(model.remainder).all()
     for cell in range(len(centres)):
         t = exact(rng.choice([-0.999, -0.3, 0.0, 0.7, 0.999], 2))
@@ -245,3 +249,42 @@ def test_no_limit_is_taken_across_a_pole():
 def test_a_range_is_that_of_the_operand_that_is_read():
     found = local_range(al.parts(al.variable(1, False))[0], (nw.Disc(1), nw.Disc(100)))
     assert found.lo[0] <= -100 and found.hi[0] >= 100
+
+
+@pytest.mark.parametrize("width", [0.3, 1e-13])  # where the bands count, and where rounding does
+@pytest.mark.parametrize("ramp", [(0.0, 1.0), (0.25, 1.0), (-1.0, 1.0)])
+def test_a_zonotope_holds_the_exact_network(ramp, width):
+    rng = np.random.default_rng(9)
+    sizes, centres = itertools.pairwise((2, 3, 2, 1)), rng.uniform(-1, 1, (60, 2))
+    layers = [(rng.standard_normal((b, a)), rng.standard_normal(b) / 2) for a, b in sizes]
+    inputs = TaylorModel.coordinates(centres - width, centres + width, 2)
+    (model,), _ = through_corners(layers, ramp, inputs)
+    for cell, t in itertools.product(range(60), exact([[1, 1], [-1, 1], [0, 0], [-1, -0.5]])):
+        v = np.array([polynomial_at(x, cell, t) for x in inputs])
+        for depth, (weight, bias) in enumerate(layers):
+            v = np.where(v > 0, v * Fraction(ramp[1]), v * Fraction(ramp[0])) if depth else v
+            v = exact(weight) @ v + exact(bias)
+        assert abs(v[0] - polynomial_at(model, cell, t)) <= model.remainder[cell]
+
+
+@pytest.mark.parametrize("end", [-7.0, 7.0])
+@pytest.mark.parametrize(
+    "formula", ["tanh(x)", "softplus(x)", "silu(2*x)", "gelu(x)", "arctan(x)", "sqrt(1+x**2)"]
+)
+def test_an_asymptote_holds_to_50_digits(formula, end):
+    slope, rest = asymptote(graph(formula), end)
+    with mp.workdps(50):
+        for x in (mp.mpf(end) * factor for factor in (1, 1.1, 3, 1e3, 1e12)):
+            gap = eval(formula, oracle.MPMATH | {"x": x}) - mp.mpf(str(slope)) * x
+            assert rest.lo[0] - 1e-35 <= gap <= rest.hi[0] + 1e-35
+
+
+@pytest.mark.parametrize("width", [0.2, 1e-3])
+def test_the_smooth_form_of_polar_tanh_holds_to_50_digits(width):
+    def true(x, y):
+        with mp.workdps(50):
+            size = mp.hypot(mp.mpf(str(x)), mp.mpf(str(y)))
+            return Fraction(mp.nstr(mp.tanh(size) / size, 50)) * x
+
+    centres = np.random.default_rng(10).uniform(-5, 5, (150, 2)) * width
+    check_models(analytic_form(as_activation("polar_tanh").graph)[0], true, width, 4, centres)

@@ -257,8 +257,6 @@ def call(op: str, *args: Expr) -> Expr:
         return node(op + "arg", x.args)
     if op == "exp" and not constant and len(inner) == 1 and inner[0][1].op == "log":
         return power(inner[0][1].args[0], inner[0][0])
-    if op == "log" and constant == 1 and [(q, e.op) for q, e in inner] == [(Fraction(1), "exp")]:
-        return call("softplus", *inner[0][1].args)
     return node(op, args)
 
 

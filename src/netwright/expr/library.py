@@ -24,13 +24,8 @@ def arg(z: Expr) -> Expr:
 
 
 def exp(z: Expr) -> Expr:
-    """An angle in the exponent becomes a factor of its own: see `polar`."""
     x, y = al.parts(z)
-    turns = [(q, term) for q, term in al.terms(y)[1] if term.op == "atan2" and q == 1]
-    angles = [al.subtract(y, al.linear(turns)), *(term for _, term in turns)]
-    return al.multiply(
-        call("exp", x), *(al.from_parts(call("cos", a), call("sin", a)) for a in angles)
-    )
+    return al.multiply(call("exp", x), al.from_parts(call("cos", y), call("sin", y)))
 
 
 def complex_log(z: Expr) -> Expr:
@@ -204,17 +199,3 @@ FUNCTIONS |= {
 }
 FUNCTIONS["acos"] = FUNCTIONS["arccos"]
 FUNCTIONS |= {f"arc{name[1:]}": FUNCTIONS[name] for name in ("atan2", "acosh", "atanh")}
-
-
-def polar(e: Expr) -> Expr:
-    """In a product, |z| exp(I arg z) is z: smooth at 0, though its two factors are not."""
-    constant, items = al.terms(e)
-    powers = dict(al.factors(items[0][1])) if len(items) == 1 and not constant else {}
-    for base, q in powers.items():
-        if base.op == "abs2" and q >= HALF:
-            (z,) = base.args
-            direction = exp(al.multiply(I, arg(z)))
-            if powers.get(direction) == 1:
-                rest = [(b, p) for b, p in powers.items() if b is not direction]
-                return al.scale(items[0][0], al.product([*rest, (base, -HALF), (z, 1)]))
-    return e

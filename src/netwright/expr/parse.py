@@ -11,7 +11,8 @@ from typing import NoReturn
 from netwright.errors import InputError, misspelling_of, printable
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr
-from netwright.expr.library import FUNCTIONS, complex_log, exp, polar
+from netwright.expr.library import FUNCTIONS, complex_log, exp
+from netwright.expr.targets import exp_by_angles, polar, without_overflow
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 100
@@ -71,8 +72,9 @@ def _compare(symbol: str, difference: Expr) -> Choice:
 
 
 class _Parser:
-    def __init__(self, text: str, names: Mapping[str, Expr]) -> None:
-        self.text, self.names = text, names
+    def __init__(self, text: str, names: Mapping[str, Expr], is_target: bool) -> None:
+        self.text, self.names, self.is_target = text, names, is_target
+        self.exp = exp_by_angles if is_target else exp
         self.guards: list[Guard] = []
         self.depth = self.start = self.end = self.last_end = 0
         self.kind = self.token = ""
@@ -117,8 +119,9 @@ class _Parser:
             items.append((self.factor(), sign))
             if sign < 0 and items[-1][0].expr is al.ZERO:
                 raise ZeroDivisionError
+        product = al.product((v.expr, s) for v, s in items)
         return _Value(
-            polar(al.product((v.expr, s) for v, s in items)), any(v.complex for v, _ in items)
+            polar(product) if self.is_target else product, any(v.complex for v, _ in items)
         )
 
     def factor(self) -> _Value:
@@ -146,7 +149,7 @@ class _Parser:
         if q is not None and q.denominator == 1:
             return _Value(al.power(base.expr, q), is_complex)
         if base.expr is _CONSTANTS["e"]:
-            return _Value(exp(exponent.expr), is_complex)
+            return _Value(self.exp(exponent.expr), is_complex)
         if not is_complex:
             self.guard(base.expr, start)
         logarithm = complex_log(base.expr) if is_complex else al.call("log", base.expr)
@@ -212,6 +215,8 @@ class _Parser:
             self.fail(f"{name} takes {_ARITIES[function.arity]}, and has {len(args)}.", start)
         if name == "pow":
             return self.power(args[0], args[1], start)
+        if name == "exp":
+            return _Value(self.exp(args[0].expr), args[0].complex)
         exprs = [a.expr for a in args]
         if function.on_complex and any(a.complex for a in args):
             return _Value(function.on_complex(*exprs), not function.real_valued)
@@ -251,20 +256,21 @@ class _Parser:
         return _Value(choose(*(b.expr for b in branches)), any(b.complex for b in branches))
 
 
-def parse(text: str, names: Mapping[str, Expr]) -> Formula:
+def parse(text: str, names: Mapping[str, Expr], is_target: bool = False) -> Formula:
     """Read a formula whose variables are `names`. They hide constants of the same name."""
     if len(text) > MAX_LENGTH:
         raise InputError(
             f"The formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. "
             "Shorten it, or pass a Python callable."
         )
-    parser = _Parser(text, names)
+    parser = _Parser(text, names, is_target)
     try:
         value = parser.sum()
     except ZeroDivisionError:
         parser.fail("The formula divides by zero everywhere: check this term.", parser.last_end - 1)
     parser.expect("")
-    return Formula(text, value.expr, tuple(parser.guards))
+    (expr,) = without_overflow([value.expr]) if is_target else [value.expr]
+    return Formula(text, expr, tuple(parser.guards))
 
 
 @cache

@@ -37,6 +37,7 @@ def _split(text: str) -> tuple[list[Row], list[Row], bool]:
     dialect = clevercsv.Detector().detect("\n".join(tail[-40:]) + "\n", delimiters=list(",;\t| "))
     if dialect is None:
         raise InputError("its delimiter is unclear. Separate the columns with commas.")
+    clevercsv.field_size_limit(len(text) + 1)  # a detector that fails leaves its own behind
     rows, empty, spaced = [], [], dialect.delimiter == " "
     for line, cells in enumerate(clevercsv.reader(io.StringIO(text), dialect), 1):
         if spaced:

@@ -60,7 +60,7 @@ class Formulas(Target):
         if not 0 < len(texts) <= MAX_OUTPUTS:
             raise InputError(f"target has {len(texts)} formulas: give 1 to {MAX_OUTPUTS}.")
         variables = domain.variables
-        formulas = tuple(parse(text.strip(), variables) for text in texts)
+        formulas = tuple(parse(text.strip(), variables, is_target=True) for text in texts)
         return Formulas(domain, "; ".join(f.text for f in formulas), formulas)
 
     @cached_property

@@ -11,6 +11,7 @@ from netwright.errors import OutOfReachError, require
 from netwright.expr import algebra as al
 from netwright.expr.graph import Expr, fold, ordered
 from netwright.expr.rewrite import expand, is_polynomial, one_argument_form
+from netwright.expr.targets import without_overflow
 from netwright.model.program import Form, Stage
 from netwright.model.regions import Region
 from netwright.model.target import Formulas, Original
@@ -126,7 +127,7 @@ class _Composition:
         return up(norm_up(list(errors.values()), 0) + self.context.deviations.outputs)
 
     def _is_form_of(self, ours: list[Expr], exprs: Sequence[Expr]) -> bool:
-        exprs = _clipped(exprs, self.clipped) if self.clipped else list(exprs)
+        exprs = without_overflow(_clipped(exprs, self.clipped) if self.clipped else exprs)
         if ours == exprs:
             return True
         rewritten, denominators = one_argument_form(exprs)
@@ -136,7 +137,7 @@ class _Composition:
 
     def target_distance(self, floor: float) -> float:
         """A bound on the distance between the composed formulas and the target."""
-        ours = [self.values[signal].meaning for signal in self.context.program.outputs]
+        ours = without_overflow([self.values[k].meaning for k in self.context.program.outputs])
         exprs, domain = self.goal.in_field(self.context.activation.is_complex), self.domain
         for identity in (lambda roots, _: roots, settled, through_logarithms):
             if self._is_form_of(ours, identity(exprs, domain)):
