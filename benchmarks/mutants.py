@@ -43,6 +43,7 @@ MUTANTS = {
         ("prove/composition.py", "0) + self.context.deviations.outputs)", "0))"),
         ("prove/composition.py", "doubtful.add(_monic(base))", "continue"),
         ("prove/expansion.py", "self.value[1] + slopes * radius / 2", "self.value[1]"),
+        ("prove/twin.py", "up(gap / factor)", "0.0"),
         ("prove/witness.py", "require(labelled,", "require(True,"),
         ("prove/witness.py", "require(in_field and convex,", "require(in_field,"),
         ("prove/witness.py", "program.domain.regions == domain.regions", "True"),

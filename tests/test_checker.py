@@ -16,6 +16,7 @@ from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.graph import node
 from netwright.lower import carry
+from netwright.lower.embed import magnified
 from netwright.lower.lower import lower
 from netwright.model.activation import as_activation
 from netwright.model.domain import Domain
@@ -333,3 +334,26 @@ def test_a_carry_is_not_expanded_across_a_jump():
 def test_a_carry_counts_what_its_expansion_leaves_out():
     radius = 2.0**-3
     assert Expansion(as_activation("tanh"), 0j, 1 + 0j, 0j).error(-6) >= radius - np.tanh(radius)
+
+
+@pytest.mark.parametrize("name", ["softplus", "gelu"])
+def test_rounded_corners_reach_the_bound(name):
+    """The twin is exact, so all the error comes from a magnification that is too small."""
+    domain, activation = {"x": "0:1", "y": "0:1"}, as_activation(name)
+    result = nw.compile("abs(x-y)", domain, tol=1e-6, method="circuit")
+    network = magnified(result.network, activation, 256.0)
+    error = oracle.exact_error(network.layers, name, "abs(x-y)", domain, np.array([0.5, 0.503]))
+    assert 1e-4 < error <= bound_of(result, network, replace(result.witness, magnification=256.0))
+    for factor, other, words in ((255.0, name, "power of two"), (256.0, "tanh", "not near relu")):
+        with pytest.raises(OutOfReachError, match=words):
+            forged = replace(result.witness, magnification=factor)
+            bound_of(result, nw.Network(network.layers, other), forged)
+
+
+def test_a_unit_is_followed_only_near_its_blocks_argument():
+    """The argument is defined by the first unit, so only this check sees the last one move."""
+    result = nw.compile("exp(x)", {"x": "0:1"}, tol=1e-3, max_width=3)
+    *first, (weight, bias), last = result.network.layers
+    network = nw.Network([*first, (weight, bias + 5), last], "relu")
+    with pytest.raises(OutOfReachError, match="too far"):
+        bound_of(result, network)

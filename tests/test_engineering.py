@@ -5,6 +5,7 @@ import numpy as np
 import oracle
 import pytest
 import sympy
+from backends import BACKENDS
 from scipy import special
 
 import netwright as nw
@@ -123,3 +124,16 @@ def test_hard_ranges_of_one_variable(formula, ends, options, truth):
 def test_a_domain_cannot_be_one_point():
     with pytest.raises(nw.InputError, match="single point"):
         nw.compile("a^2", {"a": (9, 9)}, tol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("activation", ["softplus", "gelu", "silu", "elu"])
+def test_a_smooth_rectifier_makes_corners(activation, dtype, tmp_path):
+    target, domain = "max(a*b,abs(a-0.3))", {"a": "0:1", "b": "-1:1"}
+    result = nw.compile(target, domain, tol=2e-4, activation=activation, dtype=dtype)
+    points = oracle.draw(domain)
+    for backend in BACKENDS:
+        misses = backend(result, points, tmp_path) - oracle.target_values(target, domain, points)
+        assert np.abs(misses).max() <= result.certificate.total
+    nw.save(result, tmp_path / "f.npz")
+    assert nw.verify(nw.load(tmp_path / "f.npz")).kind == "proved"

@@ -39,7 +39,7 @@ def test_the_default_network_is_sturdy(target, domain, activation):
 
 
 def test_a_construction_with_huge_weights_is_called_fragile():
-    result = nw.compile(BUMP, DISC, tol=1e-6, activation="cardioid", method="circuit")
+    result = nw.compile(BUMP, DISC, tol=1e-5, activation="cardioid", method="circuit")
     assert np.abs(entries(result.network)).max() > 1e4
     assert not result.sturdy
 

@@ -191,13 +191,16 @@ def test_a_product_of_balls_holds_every_product():
 
 @pytest.mark.parametrize("ramp", [(0.0, 1.0), (0.3, 1.0), (-1.0, 1.0)])
 @pytest.mark.parametrize("sizes", [(1, 12, 2), (1, 5, 4, 1)])
-def test_linear_pieces_are_within_their_error_of_the_network(sizes, ramp):
+@pytest.mark.parametrize("steep", [True, False])  # whether the knots round, or only the values
+def test_linear_pieces_are_within_their_error_of_the_network(sizes, ramp, steep):
     rng = np.random.default_rng(8)
     layers = [
         (awkward(rng, b, a, decades=1), awkward(rng, b, decades=1))
         for a, b in itertools.pairwise(sizes)
     ]
     layers[0] = 1e6 * layers[0][0], 1e6 * (layers[0][1] - 1e3 * layers[0][0][:, 0])
+    if not steep:
+        layers[0] = np.ones((sizes[1], 1)), -rng.uniform(990, 1010, sizes[1])
     line, error = linear_pieces(layers, ramp, 990.0, 1010.0)
     knots, values = exact(line.knots), exact(line.values)
     for k in range(len(knots) - 1):
@@ -267,7 +270,7 @@ def test_a_zonotope_holds_the_exact_network(ramp, width):
         assert abs(v[0] - polynomial_at(model, cell, t)) <= model.remainder[cell]
 
 
-@pytest.mark.parametrize("end", [-7.0, 7.0])
+@pytest.mark.parametrize("end", [-9.0, 9.0])
 @pytest.mark.parametrize(
     "formula", ["tanh(x)", "softplus(x)", "silu(2*x)", "gelu(x)", "arctan(x)", "sqrt(1+x**2)"]
 )

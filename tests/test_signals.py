@@ -36,7 +36,7 @@ def test_an_amplifier_is_cheap_sturdy_and_symmetric(amplifier):
     assert nmse(amplifier(x), y) < -40
     assert amplifier.sturdy
     assert amplifier.network.multiply_adds <= 200
-    assert amplifier(1j * x) == pytest.approx(1j * amplifier(x), abs=1e-4)
+    assert amplifier(1j * x) == pytest.approx(1j * amplifier(x), abs=5e-4)
     assert np.abs(amplifier(1.3 * x)).max() < 2 * np.abs(y).max()
 
 

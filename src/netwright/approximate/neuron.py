@@ -27,6 +27,7 @@ class Neuron:
     # Few folds need few layers, and one needs a single register. 0 leaves the choice free.
     folds: int = 0
     most_weight: float = math.inf  # that the user allows
+    room: float = 1.0  # how much an argument's estimated error is overrated, in its block's reach
 
     @property
     def is_complex(self) -> bool:
@@ -54,6 +55,7 @@ class Neuron:
     def reach(self, region: Region, margin: float) -> Region:
         """The region, grown by `margin` in every direction that this field has."""
         margin += 1e-4 * region.radius + 64 * self.eps * abs(region.center) + 1e-200
+        margin *= self.room
         require(margin < 1e100, "a node's slope is too steep for floating point")
         if isinstance(region, Round):
             return Disc(region.radius + margin, region.center)

@@ -213,4 +213,4 @@ def fit_polynomial(
             return roots
         if not error < 100 * tol:
             break
-    raise OutOfReachError(f"no polynomial of usable degree came nearer than {error:.2g}")
+    raise OutOfReachError("no polynomial of usable degree follows the target")

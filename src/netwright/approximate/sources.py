@@ -32,6 +32,7 @@ from netwright.rigorous.identities import clamped, settled, through_logarithms
 
 MAX_SAMPLED_DIMENSION = 5
 _HOPELESS_RIDGE = 1e5  # estimated units: fifty times what a fit can reach
+_DIGITS_AT_CORNERS = 3
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ def _without_branches(exprs: tuple[Expr, ...], domain: Domain) -> list[Expr]:
 def _exprs(problem: Problem, is_complex: bool) -> tuple[Expr, ...]:
     goal = problem.goal
     return settled(goal.in_field(is_complex), goal.domain) if isinstance(goal, Formulas) else ()
+
+
+def has_corners(problem: Problem) -> bool:
+    return any(e.op in SWITCHES and e.variables for e in ordered(_exprs(problem, True)))
 
 
 def _circuit(neuron: Neuron, problem: Problem, tol: float, _: Trouble) -> Iterator[Draft]:
@@ -212,16 +217,19 @@ def ranked(problem: Problem, activation: Activation) -> list[str]:
     )  # no count overflows
     square = digits * (4 if activation.ramp else 2 if activation.is_complex else 0.7)
     costs = {"polynomial": 3 * square * (2 * digits) ** (dimension / 2)}
-    if any(e.op in SWITCHES for e in ordered(exprs)):
-        costs["polynomial"] *= 100  # it converges slowly at a corner
+    # At a corner, the error of a polynomial or of one sum falls only like 1 / size.
+    torn = has_corners(problem) and digits > _DIGITS_AT_CORNERS
+    costs["polynomial"] *= 100 if has_corners(problem) else 1
     if exprs:
         name = "polynomial" if all(map(is_polynomial, exprs)) else "circuit"
         function = square * digits if activation.ramp else 2 * digits
         with contextlib.suppress(OutOfReachError):
             costs[name] = _circuit_units(exprs, problem.domain, square, function)
+    if torn and "circuit" in costs:
+        del costs["polynomial"]
     if not polyharmonic_order(activation)[0]:
         costs["ridge"] = _ridge_units(activation, digits, dimension)
-        if costs["ridge"] > _HOPELESS_RIDGE:
+        if costs["ridge"] > _HOPELESS_RIDGE or (torn and dimension > 1 and "circuit" in costs):
             del costs["ridge"]
         return sorted(costs, key=costs.__getitem__)
     last = ["doubling"] if is_polynomial(activation.expr) else ["ridge", "doubling"]

@@ -99,6 +99,7 @@ class Construction:
     ) -> tuple[Network, Witness, bool]:
         """The source's first program that fits within the limits, and whether its fit gave up."""
         neuron, obstacle = _neuron(limits, carry, aims.caution), OutOfReachError()
+        neuron = replace(neuron, room=aims.room)
         if self.mild:
             neuron = replace(neuron, eps=_MILD_NOISE * self.relative * aims.caution, drift=0.0)
         for draft in source(neuron, self.problem, aims.share * self.tol, aims.trouble):
@@ -152,8 +153,9 @@ class Construction:
             if met:
                 miss = trial.bound / self.tol + rounding
                 farthest = POLICY.farthest_long_proof if long else POLICY.farthest_proof
-            if met and trial.bound == math.inf and not (inexact or long or aims.stretch < 1):
-                aims = replace(aims, stretch=POLICY.headroom)
+            if met and trial.bound == math.inf and not long and aims.room == 1:
+                stretch = aims.stretch if inexact or self.mild else POLICY.headroom
+                aims = replace(aims, stretch=stretch, room=POLICY.room)
                 continue
             spent = gave_up or unfitted or (long and self.long_fits >= POLICY.most_long_fits)
             if spent or not miss < min(farthest, POLICY.progress * previous[met]):

@@ -33,7 +33,7 @@ from netwright.model.polyline import Polyline
 from netwright.model.problem import Problem
 from netwright.model.target import Function
 from netwright.regress import segmented, sparse
-from netwright.regress.amplifier import commutes_with_phase, fit_amplifier, has_phase_symmetry
+from netwright.regress.amplifier import fit_amplifier, suits
 from netwright.regress.constrained import constrained
 from netwright.regress.corners import with_corners
 from netwright.regress.dense import fit_dense
@@ -232,7 +232,7 @@ def _dense_attempts(request: Request, samples: Samples) -> Attempts:
         held_out = at_samples(blind, samples.x[samples.held]) if samples.held.any() else None
         return _reported(Candidate(network, "refine"), samples, held_out)
 
-    symmetric = commutes_with_phase(limits.activation) and has_phase_symmetry(samples)
+    symmetric = suits(samples, limits)
     yield offered(*(fit_amplifier if symmetric else fit_dense)(samples, limits))
     if limits.activation.ramp == (0, 1) and not limits.units and limits.width == math.inf:
         pair = fit_dense(samples, replace(limits, activation=as_activation("tanh")), _CORNER_NOISE)

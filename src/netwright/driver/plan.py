@@ -7,21 +7,16 @@ from dataclasses import replace
 from functools import partial
 
 from netwright.activation.analysis import Analysis, analyze
-from netwright.approximate.sources import SOURCES, ranked, registers, sources
-from netwright.driver.check import check_target
+from netwright.approximate.sources import SOURCES, has_corners, ranked, registers, sources
 from netwright.driver.conditional import stand_in
 from netwright.driver.constructed import Construction, widths
 from netwright.driver.corridors import corridor_attempts
 from netwright.driver.outcome import Log, Route
 from netwright.driver.refined import MOST_DIMENSIONS, is_within_reach, refine_to_size, refine_within
-from netwright.driver.request import Candidate, Method, Request
+from netwright.driver.request import Method, Request
+from netwright.driver.twins import twin_routes
 from netwright.driver.univariate import continuum_attempts, piecewise_attempts
-from netwright.errors import NetwrightError
-from netwright.lower.embed import embed
-from netwright.model.activation import as_activation
-from netwright.model.problem import Problem
 from netwright.model.target import Formulas
-from netwright.prove.twin import twin_goal
 from netwright.refine.terrain import is_piecewise_linear
 
 UNIVARIATE = ("piecewise", "continuum", "continuum-one-sided")
@@ -48,36 +43,14 @@ def _constructed(request: Request, method: Method) -> Iterator[Route]:
     return itertools.islice(routes(limits, chosen), len(chosen))
 
 
-def _embedded(request: Request) -> Iterator[Route]:
-    """For CReLU: a real ReLU circuit for the real and imaginary parts."""
-    (problem, displaced), limits = stand_in(request.problem), request.limits
-    goal = problem.goal
-    if not (
-        limits.activation.is_complex
-        and limits.activation.ramp_of_parts
-        and isinstance(goal, Formulas)
-    ):
-        return
-
-    def outward(real: Candidate) -> Candidate:
-        assert real.witness
-        network = embed(real.network, goal.domain, limits.activation)
-        return displaced(Candidate(network, real.method, replace(real.witness, twin=True)))
-
-    twin = Problem(twin_goal(goal), problem.accuracy)
-    try:
-        check_target(twin)
-    except NetwrightError:  # the box holds a pole that the domain leaves out
-        return
-    construction = Construction(twin, outward, goal.domain.coordinates)
-    for width in dict.fromkeys([*widths(problem, limits), limits.width]):
-        real = replace(limits, activation=as_activation("relu"), width=width, narrowest=False)
-        yield from construction.routes(real, sources(["circuit"], twin, real.activation))
-
-
 def _constructions(request: Request, method: Method, log: Log) -> Iterator[Route]:
-    embedded = _embedded(request) if method in ("auto", "circuit") else iter(())
-    return log.until_accepted(itertools.chain(embedded, _constructed(request, method)))
+    """A smooth activation's own best route is the smaller, unless the target has corners."""
+    own = _constructed(request, method)
+    twins = twin_routes(request) if method in ("auto", "circuit") else iter(())
+    twins_first = request.limits.activation.ramp_of_parts or has_corners(request.problem)
+    return log.until_accepted(
+        itertools.chain(itertools.islice(own, 0 if twins_first else 1), twins, own)
+    )
 
 
 def _refined(request: Request, log: Log) -> Iterator[Route]:
@@ -115,7 +88,7 @@ def _automatic(request: Request, log: Log) -> Iterator[Route]:
     if promising or limited:
         yield from _refined(request, log)
     loose = problem.accuracy.limit >= _LEAST_MILD * problem.size
-    if loose and not log.sturdy and isinstance(problem.goal, Formulas):
+    if loose and not (log.sturdy or has_corners(problem)) and isinstance(problem.goal, Formulas):
         mild = Construction(problem, outward, mild=True).routes(
             limits, [("circuit", SOURCES["circuit"])]
         )

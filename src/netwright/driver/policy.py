@@ -26,6 +26,7 @@ class Policy:
     coarse_program: float = 0.5  # what the program may err by before it is to blame
     loose_proof: float = 3  # a bound this many times the program's error comes from the carries
     headroom: float = 1 / 32  # of an exact carry's step, if a proof finds no bound at all
+    room: float = 16  # by which that retry widens the margins of the blocks' ranges
     caution: float = 4  # by which a retry overrates noise, to get smaller weights
 
 
@@ -39,6 +40,7 @@ class Aims:
     share: float = POLICY.first_share
     caution: float = 1.0  # how much the fits overrate noise
     stretch: float = 1.0  # of the carries' step
+    room: float = 1.0  # see `Neuron`
     trouble: tuple[Array, ...] = ()  # points at which earlier attempts missed
 
     def _tighter(self, miss: float) -> "Aims":

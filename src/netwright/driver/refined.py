@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from netwright.approximate.sources import has_corners
 from netwright.arrays import NONZERO, norm
 from netwright.driver.outcome import Attempts, Outcome
 from netwright.driver.request import Candidate, Request
@@ -13,13 +14,14 @@ from netwright.errors import require
 from netwright.model.limits import Limits
 from netwright.model.problem import Problem
 from netwright.refine.fit import Fit
-from netwright.refine.search import PEAK, Ladder
+from netwright.refine.search import Ladder
 from netwright.refine.terrain import is_piecewise_linear, terrain
 
 _AIM = 0.85  # of tol, on the pool: the true peaks lie a little higher, and a proof needs room
 _WORK = 4e11  # floating-point operations, some fifteen seconds, before the ladder is left
 # Races on one rung: each one's effort, and the miss below which another is cheaper than growing.
 _RETRIES = ((1.0, 5.0), (2.0, 2.0), (2.0, 0.0))
+_FIRST_VERDICT = 15  # units, from which a search may be given up
 _FAR = 300.0  # after a rung that misses by more, the next is skipped
 # By real dimensions: the least relative error that a small network reaches and a proof can follow.
 _REACH = {1: 1e-9, 2: 3e-8, 3: 1e-6, 4: 3e-5, 5: 2e-4, 6: 5e-4}
@@ -39,6 +41,8 @@ def is_within_reach(problem: Problem, limits: Limits) -> bool:
         return False
     if is_piecewise_linear(limits.activation):
         return relative >= _REACH_OF_CORNERS
+    if has_corners(problem):  # a sharp bend needs large weights
+        return relative >= _REACH_OF_CORNERS / (1 if problem.domain.dimension > 1 else 10)
     return relative >= _REACH_WITH_BARRIER or not terrain(limits.activation).margin
 
 
@@ -71,6 +75,7 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
         if min(ladder.dense(s).parameters for s in ladder.shapes(u))
         < most_weights * ladder.terrain.parts
     ]
+    work = _WORK / (4 if has_corners(problem) else 1)  # there, more units gain little
     misses, best = list[tuple[int, float]](), None
     for units in rungs:
         if (
@@ -85,12 +90,12 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
             fit = ladder.on_rung(units, goal, effort)
             if fit.error <= goal and (yield from _offers(fit, limits, goal)):
                 return
-            miss = min(miss, PEAK * fit.rms / goal)
+            miss = min(miss, fit.peak / goal)
             best = fit if best is None or fit.rms < best.rms else best
-            if miss > near or ladder.work > _WORK / 2:
+            if miss > near or ladder.work > work / 2:
                 break
         misses.append((units, miss))
-        if ladder.work > _WORK or _is_hopeless(misses, rungs[-1]):
+        if ladder.work > work or _is_hopeless(misses, rungs[-1]):
             break
     require(best, "no shape fits within the limits")
     if best and not limits.bits and problem.is_plain:
@@ -100,13 +105,14 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
 
 
 def _is_hopeless(misses: list[tuple[int, float]], most: int) -> bool:
-    """Whether the error, falling by its best power of the units so far, would still miss."""
+    """Whether the least miss, falling by its recent power of the units, would remain."""
     units, miss = misses[-1][0], min(miss for _, miss in misses)
-    earlier = [(u, m) for u, m in misses if units / 3 <= u <= units / 1.5]
-    if units < 15 or not earlier:
+    earlier = [(u, m) for u, m in misses if u <= units / 2]
+    if units < _FIRST_VERDICT or not earlier:
         return False
-    rate = max(math.log(m / miss) / math.log(units / u) for u, m in earlier)
-    return bool(miss > 3 * (min(most, 2.5 * units) / units) ** (1.3 * rate))
+    rate = math.log(min(m for _, m in earlier) / miss) / math.log(units / earlier[-1][0])
+    doubt = 3.0 if units < 1.5 * _FIRST_VERDICT else 1.0  # small networks often sit on a plateau
+    return bool(miss > doubt * (min(most, 2.5 * units) / units) ** (1.3 * rate))
 
 
 def refine_to_size(request: Request) -> Attempts:

@@ -74,6 +74,7 @@ def _pack_witness(witness: Witness) -> dict[str, Any]:
         "outputs": program.outputs,
         "roles": witness.roles.T.tolist(),
         "twin": witness.twin,
+        "magnification": witness.magnification,
         "displacement": [witness.scale, witness.shift],
         "base": _pack(np.array(witness.base, complex)),
     }
@@ -100,10 +101,10 @@ def _unpack_witness(packed: dict[str, Any], domain: Domain) -> Witness:
     )
     base, a, b = _unpack(packed["base"]).tolist()
     roles = np.array(packed["roles"], int).reshape(2, -1).T
-    twin = bool(packed.get("twin"))
+    twin, (scale, shift) = bool(packed.get("twin")), map(float, packed.get("displacement", (1, 0)))
     program = Program(domain.as_box() if twin else domain, steps, stages, tuple(packed["outputs"]))
     return Witness(
-        program, roles, (base, a, b), twin, *map(float, packed.get("displacement", (1, 0)))
+        program, roles, (base, a, b), twin, scale, shift, float(packed.get("magnification", 0))
     )
 
 

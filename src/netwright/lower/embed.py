@@ -1,7 +1,9 @@
-"""A real ReLU network inside a CReLU one, unit for unit. `prove.twin` reads it back."""
+"""A real ReLU network inside one of another activation, unit for unit. See `prove.twin`."""
 
 import numpy as np
 
+from netwright.arrays import quiet
+from netwright.errors import require
 from netwright.model.activation import Activation
 from netwright.model.domain import Domain
 from netwright.model.network import Network
@@ -23,3 +25,12 @@ def embed(real: Network, domain: Domain, activation: Activation) -> Network:
         (outer[::2] + 1j * outer[1::2], offset[::2] + 1j * offset[1::2]),
     ]
     return Network([(w.astype(inner.dtype), b.astype(inner.dtype)) for w, b in layers], activation)
+
+
+def magnified(real: Network, activation: Activation, factor: float) -> Network:
+    """For an activation f that stays near relu, like softplus: f(k p) / k tends to relu(p)."""
+    (weight, bias), *hidden, (outer, offset) = real.layers
+    with quiet():
+        layers = [(weight * factor, bias * factor), *((w, b * factor) for w, b in hidden)]
+    require(all(np.isfinite(a).all() for layer in layers for a in layer), "its weights overflow")
+    return Network([*layers, (outer / factor, offset)], activation)

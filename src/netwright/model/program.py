@@ -221,3 +221,5 @@ class Witness:
     # The program follows scale * target + shift, which leaves room for `side` or `within`.
     scale: float = 1.0
     shift: float = 0.0
+    # If not 0: the account is of a ReLU network, whose units' inputs are this many times smaller.
+    magnification: float = 0.0

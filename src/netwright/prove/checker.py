@@ -19,9 +19,9 @@ from netwright.prove.composition import composed_error, narrowing_error
 from netwright.prove.context import Context
 from netwright.prove.distance import WORK, distance
 from netwright.prove.execution import rounding_error
-from netwright.prove.layers import Deviations, deviations
+from netwright.prove.layers import Blur, Deviations, deviations
 from netwright.prove.profile import on_coordinates
-from netwright.prove.twin import real_twin, twin_goal
+from netwright.prove.twin import real_twin, twin_goal, unmagnified
 from netwright.prove.witness import check_witness
 from netwright.rigorous.affine import EXACT, ROUNDING
 from netwright.rigorous.rounding import Arithmetic
@@ -61,18 +61,21 @@ class WitnessChecker:
     def __init__(self, network: Network, goal: Target, witness: Witness) -> None:
         self.peaks = goal.domain.sample(1, 0)[:0]
         self._arithmetic = network.arithmetic
+        self._blur: Blur | None = None
         self._outward: Callable[[Array], Array] = np.asarray  # to points of the user's domain
         with _unbelieving():
             if witness.twin and isinstance(goal, Formulas):
                 self._outward = goal.domain.points
                 network, goal = real_twin(network, goal.domain), twin_goal(goal)
+            if witness.magnification:
+                network, self._arithmetic, self._blur = unmagnified(network, witness.magnification)
             check_witness(witness, network, goal.domain)
         self.network, self.goal, self.witness = network, goal, witness
 
     def _follow(self, arithmetic: Arithmetic | None) -> Deviations:
         progress.report("proving: the layers")
         with _unbelieving():
-            return deviations(self.network, self.witness, arithmetic)
+            return deviations(self.network, self.witness, arithmetic, self._blur)
 
     @cached_property
     def _running(self) -> Deviations | None:
@@ -165,7 +168,7 @@ def checkers(
 ) -> Iterator[Callable[[], Checker]]:
     """The checkers that suit this network, the likeliest first."""
     one_variable = isinstance(goal, Formulas) and goal.domain.dimension == 1
-    shallow = one_variable and network.depth <= 2
+    shallow = one_variable and network.depth <= 2 and not (witness and witness.magnification)
     if witness and is_provable(goal) and not shallow:
         yield partial(WitnessChecker, network, goal, witness)
     if isinstance(goal, Formulas) and (

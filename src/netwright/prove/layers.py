@@ -48,6 +48,15 @@ class Deviations:
         return Deviations(arguments, pair(self.outputs[EXACT]))
 
 
+@dataclass(frozen=True)
+class Blur:
+    """Each neuron's value is off by at most the pair `absolute` and, in a run, by `relative`
+    times the size of its input too."""
+
+    absolute: Array
+    relative: float
+
+
 @dataclass
 class _Open:
     """A block whose units have not all been folded into its outputs yet."""
@@ -298,7 +307,7 @@ class _Checker:
             inputs.remainder[:, ROUNDING] += self.arithmetic.conversion_error(sizes)
         self._through(layer, inputs, nothing, nothing, np.zeros(0))
 
-    def advance(self, roles: Array, layer: Layer) -> None:
+    def advance(self, roles: Array, layer: Layer, blur: Blur | None) -> None:
         """Through the activation, and then the next layer."""
         parts, count = self.parts, len(roles) * self.parts
         steps = [step for step in dict.fromkeys(roles[:, 0].tolist()) if step >= 0]
@@ -322,6 +331,13 @@ class _Checker:
         carries = np.flatnonzero(np.repeat(roles[:, 0] < 0, parts))
         if len(carries):
             values.put(carries, self._carried(self.rows[carries]))
+        if blur:
+            error = blur.absolute + pair(
+                np.zeros(count), blur.relative * self.rows[:count].size(self.radii).sum(axis=1)
+            )
+            values.remainder = up(
+                values.remainder + (error if self.arithmetic else pair(error[:, EXACT]))
+            )
         rows = np.concatenate([names[0], *places.values()])
         self._through(layer, values, rows, np.concatenate(names), np.concatenate(radii))
 
@@ -332,7 +348,9 @@ class _Checker:
         return Deviations(self.deviation, norm_up(gaps.size(self.radii), 0))
 
 
-def deviations(network: Network, witness: Witness, arithmetic: Arithmetic | None) -> Deviations:
+def deviations(
+    network: Network, witness: Witness, arithmetic: Arithmetic | None, blur: Blur | None
+) -> Deviations:
     """For a witness that `check_witness` has passed. With no `arithmetic`, rounding is left out."""
     with quiet():
         checker, start = _Checker(network, witness, arithmetic), 0
@@ -341,6 +359,6 @@ def deviations(network: Network, witness: Witness, arithmetic: Arithmetic | None
         for layer in layers:
             progress.check_time()
             stop = start + layer[0].shape[1] // checker.parts
-            checker.advance(witness.roles[start:stop], layer)
+            checker.advance(witness.roles[start:stop], layer, blur)
             start = stop
         return checker.finish()

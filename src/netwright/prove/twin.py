@@ -1,16 +1,34 @@
-"""A CReLU network whose imaginary parts are all 0 is a real ReLU network, unit for unit."""
+"""Networks that are a real ReLU network, unit for unit: their *twin*.
+
+A CReLU network is one if its imaginary parts are all 0. A network of softplus, GELU or the like
+is near one if its units' inputs are magnified.
+"""
+
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from netwright.arrays import limits_of
-from netwright.errors import require
+from netwright.errors import OutOfReachError, require
 from netwright.expr import algebra as al
 from netwright.expr.parse import Formula
+from netwright.model.activation import Activation
 from netwright.model.domain import Domain
 from netwright.model.network import Network
+from netwright.model.regions import Interval
 from netwright.model.target import Formulas
+from netwright.prove.layers import Blur
 from netwright.prove.profile import drop_imaginary
-from netwright.rigorous.rounding import dot_up, up
+from netwright.rigorous.affine import pair
+from netwright.rigorous.asymptotes import asymptote
+from netwright.rigorous.interval import IntervalArray
+from netwright.rigorous.ranges import extent
+from netwright.rigorous.rounding import Arithmetic, dot_up, is_power_of_two, up
+from netwright.rigorous.running import activation_error
+
+_CORE = 32.0  # past this, an activation is compared with relu by its asymptotes
+_HEADROOM = 2.0**10  # below overflow, for the steps inside an activation
 
 
 def twin_goal(goal: Formulas) -> Formulas:
@@ -44,3 +62,47 @@ def real_twin(network: Network, domain: Domain) -> Network:
     ]
     kind = limits_of(network.dtype).dtype
     return Network([(w.astype(kind), b.astype(kind)) for w, b in layers], "relu")
+
+
+@lru_cache(maxsize=64)
+def distance_from_relu(activation: Activation) -> float:
+    """A bound on |f(x) - relu(x)| for all real x. It is infinite if none is found."""
+    if activation.is_complex or activation.guards:
+        return np.inf
+    (f,), x, sizes = activation.graph, al.variable(0), list[float]()
+    for end, gap in ((-_CORE, f), (_CORE, al.subtract(f, x))):
+        try:
+            slope, rest = asymptote(gap, end)
+        except OutOfReachError:
+            return np.inf
+        sizes += [np.inf if slope else rest.magnitude[0]]
+        sizes += extent(gap, Domain((Interval(min(end, 0), max(end, 0)),)))
+    return float(np.abs(sizes).max())
+
+
+@lru_cache(maxsize=64)
+def _relative_rounding(activation: Activation, arithmetic: Arithmetic, largest: float) -> float:
+    """r such that the computed f(x) is within r (1 + |x|) of f(x), for |x| <= `largest`."""
+    ends = np.append(0, np.geomspace(0.25, largest, 600))
+    sides = IntervalArray(np.append(ends[:-1], -ends[1:]), np.append(ends[1:], -ends[:-1]))
+    errors = activation_error(activation, arithmetic, [sides])
+    return float(up(np.max(errors / (1 + np.tile(ends[:-1], 2)))))
+
+
+def unmagnified(network: Network, factor: float) -> tuple[Network, Arithmetic, Blur]:
+    """The twin, the arithmetic that it runs in, and how its units differ from relu.
+
+    With k a power of two, each sum is exactly k times the twin's, in floating point too, unless
+    it overflows. And |f(k p) / k - relu(p)| <= c / k, where c bounds |f - relu|.
+    """
+    require(factor >= 1 and is_power_of_two(np.array(factor)), "its scale is no power of two")
+    (weight, bias), *hidden, (outer, offset) = network.layers
+    shrunk = [weight, bias, *(b for _, b in hidden)]
+    require(all(np.array_equal(a / factor * factor, a) for a in shrunk), "its twin underflows")
+    layers = [(weight / factor, bias / factor), *((w, b / factor) for w, b in hidden)]
+    twin, own = Network([*layers, (outer * factor, offset)], "relu"), network.arithmetic
+    gap, largest = distance_from_relu(network.activation), min(own.largest / _HEADROOM, 1e100)
+    require(gap < np.inf, "its activation is not near relu")
+    relative = _relative_rounding(network.activation, own, largest)
+    blur = Blur(pair(up(gap / factor), up(relative / factor)), relative)
+    return twin, replace(own, largest=largest / factor), blur

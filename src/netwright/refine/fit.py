@@ -17,6 +17,7 @@ from netwright.refine.pool import Pool
 from netwright.refine.start import start
 from netwright.runtime.elementwise import LANES
 
+PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS error before it
 _ROWS = 3  # residuals for each parameter, to start with
 _ANNEALING = (0.3, 0.1, 0.03, 0.01, 0.0)  # the rounding of the corners, stage by stage
 _ANNEALING_STEPS = 8
@@ -33,7 +34,7 @@ class Fit:
         count = np.clip(count, 48 * pool.problem.domain.dimension, pool.spread)
         self.rows = np.append(padded(np.arange(int(count))), pool.pins)
         self.emphasis, self.error = np.ones(len(self.rows)), math.inf
-        self.points = pool.batch(self.rows, self.emphasis)
+        self.points, self.polished = pool.batch(self.rows, self.emphasis), False
         dense = replace(dense, rounding=_ANNEALING[0] * dense.terrain.rounded)
         self.solver = Marquardt(dense, start(dense, self.points.x, rng))
         if limits.weight < math.inf:
@@ -81,7 +82,7 @@ class Fit:
             errors = self.measure()
             stale = 0 if self.error < 0.98 * best[0] else stale + 1
             best = min(best, (self.error, self.solver.w), key=lambda pair: pair[0])
-        self.error, self.solver.w = best
+        (self.error, self.solver.w), self.polished = best, True
 
     def network(self, limits: Limits) -> Network:
         layers = self.pool.layers(self.solver.dense, self.solver.w)
@@ -97,6 +98,11 @@ class Fit:
             f"its weights overflow {kind}",
         )
         return Network(layers, limits.activation)
+
+    @property
+    def peak(self) -> float:
+        """The largest error that reweighting has left, or is likely to."""
+        return self.error if self.polished else PEAK * self.rms
 
 
 def _pinned(

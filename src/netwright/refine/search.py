@@ -10,14 +10,13 @@ from netwright.model.limits import Limits
 from netwright.model.problem import Problem
 from netwright.refine.bits import quantise
 from netwright.refine.dense import Dense
-from netwright.refine.fit import Fit
+from netwright.refine.fit import PEAK, Fit
 from netwright.refine.pool import Pool
 from netwright.refine.terrain import terrain
 
 _MOST_PARAMETERS = 800  # a step costs their cube
 _RUNGS = (1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24, 30, 36, 42, 48, 60, 75)  # units
 _CHUNK = 50  # steps between two looks at a fit's progress
-PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS error before it
 
 Hidden = tuple[int, ...]  # the hidden layers' units
 
@@ -117,5 +116,5 @@ class Ladder:
             quantise(fit, bits)
             fit.polish(goal, 20)
         elif bits:
-            fit.error = math.inf
+            fit.error, fit.polished = math.inf, False
         return fit

@@ -1,9 +1,10 @@
 """Complex signals whose output turns with the input's phase, as an amplifier's does.
 
-A unit with no bias commutes with a phase shift if its activation does. Two such units read every
-tap, and start as a linear filter. The others read only the few taps nearest the strongest.
+A unit with no bias commutes with a phase shift if its activation does. Such units read only the
+few taps nearest the strongest. Two more for each output read every tap, and make a linear filter.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ _REACHES = 1.3, 8  # the least and the largest of the short units' first peak ar
 _MOST_INPUTS = 200
 _FIRST_ROWS, _LATER_ROWS = 3000, 12_000
 _MOST_WEIGHT = 64.0  # of each part, so that the network is sturdy
+_FAR, _SHIFT = 1e4, 90.0  # biases at which modReLU is linear: in a fit, and in a sturdy network
 _ASYMMETRY = 0.9  # terms that break the symmetry count if they cut the error to this share
 
 
@@ -35,7 +37,7 @@ def _ridge(columns: Array, y: Array, share: float = 1e-7) -> Array:
     return np.linalg.solve(normal + np.diag(penalty), columns.conj().T @ y)
 
 
-def commutes_with_phase(activation: Activation) -> bool:
+def _commutes_with_phase(activation: Activation) -> bool:
     z, turn = np.geomspace(0.01, 30, 50) * np.exp(0.3j), np.exp(1j)
     return activation.is_complex and np.allclose(activation(turn * z), turn * activation(z))
 
@@ -47,7 +49,7 @@ def _near_taps(samples: Samples, linear: Array) -> Array:
     return (distance.argsort(axis=1).argsort(axis=1) < _WINDOW).ravel()
 
 
-def has_phase_symmetry(samples: Samples) -> bool:
+def _has_phase_symmetry(samples: Samples) -> bool:
     """Whether conjugates and even terms add nothing to a few terms that keep the symmetry."""
     step = 1 + len(samples.x) // _LATER_ROWS
     x, y, held = samples.x[::step], samples.y[::step], samples.held[::step]
@@ -65,30 +67,63 @@ def has_phase_symmetry(samples: Samples) -> bool:
     return bool(broken > _ASYMMETRY * kept and kept < 0.5 * norm(y[held].ravel()))
 
 
+def _is_linear_far_out(activation: Activation) -> bool:
+    """Like modReLU. The others are nearest to a straight line at 0."""
+    a, b = activation.slopes(np.array([_SHIFT + 0j]))
+    return bool(abs(b[0]) < 0.02 * abs(a[0]) and abs(a[0]) > 0.5)
+
+
 def _start(
     dense: Dense, samples: Samples, points: Points, activation: Activation, seed: int
 ) -> Marquardt:
     x, y, rng = from_planes(points.x).T, from_planes(points.y).T, np.random.default_rng(seed)
     linear, (inputs, units, outputs) = _ridge(x, y, 1e-3), dense.sizes
-    near, long = _near_taps(samples, linear), min(_LONG * outputs, units)
-    # An activation is nearest to a straight line either far out, like modReLU, or near 0.
-    far = abs(activation(np.array([30.0 + 0j]))[0]) > 10 * abs(activation(np.array([0.5 + 0j]))[0])
-    gains = np.resize([50.0, 25.0] if far else [0.1, 0.2], long) / np.abs(linear).max()
+    near, long = _near_taps(samples, linear), _LONG * outputs
     noise = rng.standard_normal((units - long, inputs, 2)) @ [1, 1j]
     short = (linear.sum(axis=1) / np.abs(linear).max() + 0.2 * noise) * near
     short *= np.geomspace(*_REACHES, len(short))[:, None] / np.abs(x @ short.T).max(axis=0)[:, None]
-    inner = np.vstack([gains[:, None] * linear.T[np.arange(long) // _LONG], short])
-    outer = _ridge(activation(x @ inner.T), y, 1e-5).T
-    reads = np.vstack([np.ones((long, inputs)), np.tile(near, (len(short), 1))])
+    # The layers, with biases last; and which of their entries may move.
+    first, last = (
+        np.zeros(shape, complex) for shape in ((units, inputs + 1), (outputs, units + 1))
+    )
+    reads, writes = np.zeros(first.shape, bool), np.zeros(last.shape, bool)
+    first[long:, :-1], reads[long:, :-1], writes[:, long:-1] = short, near, True
+    if _is_linear_far_out(activation):  # one unit of each pair is the filter, until `_shifted`
+        bends = activation(x @ short.T)
+        solved = _ridge(np.hstack([x, bends]), y, 1e-5).T
+        first[:outputs, :-1], first[:outputs, -1], reads[:outputs, :-1] = (
+            solved[:, :inputs],
+            _FAR,
+            True,
+        )
+        last[:, :outputs], last[:, long:-1] = np.eye(outputs), solved[:, inputs:]
+        last[:, -1] = -activation(np.array([_FAR + 0j]))[0]
+    else:
+        first[:long, :-1] = np.vstack([0.1 * linear.T, 0.2 * linear.T]) / np.abs(linear).max()
+        last[:, :-1] = _ridge(activation(x @ first[:, :-1].T), y, 1e-5).T
+        reads[:long, :-1] = writes[:, :long] = True
 
-    def packed(first: Array, last: Array) -> Array:
-        layers = (np.pad(layer, ((0, 0), (0, 1))) for layer in (first, last))
+    def packed(*layers: Array) -> Array:
         return np.concatenate([to_planes(layer.T, 2).ravel() for layer in layers])
 
-    free = np.flatnonzero(packed(reads * (1 + 1j), np.full(outer.shape, 1 + 1j)))
-    solver = new_solver(dense, packed(inner, outer), 1e-10, free)
-    solver.limit(np.array(_MOST_WEIGHT))
+    free = packed(reads * (1 + 1j), writes * (1 + 1j)) != 0
+    solver = new_solver(dense, packed(first, last), 0.0, np.flatnonzero(free))
+    solver.decay[free] = 1e-10
+    solver.limit(np.where(free, _MOST_WEIGHT, np.inf))
     return solver
+
+
+def _shifted(network: Network) -> Network:
+    """Each filter as two units with biases B and i B, whose terms in conj(u) cancel."""
+    (inner, bias), (outer, _) = ([a.copy() for a in layer] for layer in network.layers)
+    count, shifts = network.outputs, _SHIFT * np.array([1, 1j])
+    if not _is_linear_far_out(network.activation):
+        return network
+    gain = network.activation.slopes(shifts)[0].sum()
+    inner[count : 2 * count], bias[: 2 * count] = inner[:count], np.repeat(shifts, count)
+    outer[:, : 2 * count] = np.tile(outer[:, :count] / gain, 2)
+    offset = -outer[:, : 2 * count] @ network.activation(bias[: 2 * count])
+    return Network([(inner, bias), (outer, offset.astype(outer.dtype))], network.activation)
 
 
 def fit_amplifier(samples: Samples, limits: Limits) -> tuple[Network, Network]:
@@ -117,4 +152,11 @@ def fit_amplifier(samples: Samples, limits: Limits) -> tuple[Network, Network]:
         advance(solver, few, 3)
     best = min(solvers, key=lambda solver: error_on(solver, judges))
     advance(best, scaled.points(~samples.held, _LATER_ROWS), _ROUNDS)
-    return finished(scaled, best, limits, 8 * limits.eps)
+    blind, network = finished(scaled, best, limits, 8 * limits.eps)
+    return _shifted(blind), _shifted(network)
+
+
+def suits(samples: Samples, limits: Limits) -> bool:
+    """Whether the units can keep the symmetry, the samples do, and the filters leave some room."""
+    room = min(limits.units or math.inf, limits.width) > _LONG * samples.y.shape[1]
+    return room and _commutes_with_phase(limits.activation) and _has_phase_symmetry(samples)

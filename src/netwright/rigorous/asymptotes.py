@@ -84,10 +84,13 @@ class _Tail:
             )
         return al.add(instance(asymptote, [u]), rest)
 
-    def _switch(self, e: Expr, args: list[Expr]) -> Expr:
+    def decide(self, e: Expr, args: list[Expr]) -> Expr:
+        """A branch that is never taken goes first, since it may well grow without bound."""
+        if e.op not in SWITCHES:
+            return al.rebuild(e, args)
         sign = self.range(args[0])
         if not (sign.lo[0] > 0 or sign.hi[0] <= 0):
-            return self._unknown(self.range(al.rebuild(e, args)))
+            return al.rebuild(e, args)
         branches = {"relu": [args[0], al.ZERO], "abs": [args[0], al.scale(-1, args[0])]}
         return branches.get(e.op, args[1:])[int(sign.hi[0] <= 0)]
 
@@ -97,9 +100,9 @@ class _Tail:
         if e.op == "mul":
             factors = (self._power(u, q) for u, q in zip(args, e.data, strict=True))
             return expand(al.multiply(*factors))
-        if e.op in SWITCHES:
-            return self._switch(e, args)
-        if len(args) > 1:
+        if e.op in SWITCHES and (decided := self.decide(e, args)) is not al.rebuild(e, args):
+            return decided
+        if e.op in SWITCHES or len(args) > 1:
             return self._unknown(self.range(al.rebuild(e, args)))
         if np.isfinite(self.range(args[0]).magnitude[0]):
             return expand(self._near_limit(al.call(e.op, _X), args[0]))
@@ -114,7 +117,8 @@ def asymptote(e: Expr, end: float) -> tuple[Fraction, IntervalArray]:
     tail, sign = _Tail(abs(end)), 1 if end > 0 else -1
     try:
         with quiet():
-            (form,) = fold(al.substitute([e], [al.scale(sign, _X)]), tail.rewrite)
+            outward = fold(al.substitute([e], [al.scale(sign, _X)]), tail.decide)
+            (form,) = fold(outward, tail.rewrite)
             slope = next((q for q, term in al.terms(form)[1] if term is _X), Fraction(0))
             rest = tail.range(al.subtract(form, al.scale(slope, _X)))
     except ZeroDivisionError:

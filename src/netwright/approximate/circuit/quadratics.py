@@ -8,6 +8,8 @@ from netwright.arrays import NONZERO, Array
 from netwright.model.program import Builder, Form, Meaning, quadratic
 from netwright.model.regions import Region
 
+_ROOM_IN_SQUARES = 0.1  # a square's error grows with its reach, so that grows by this power
+
 
 class Plan:
     """Ideal squares and conjugates of affine forms, with their values at samples of the operands.
@@ -115,6 +117,7 @@ class Plan:
             noise_in = np.minimum(noise_in, 0.5 * np.max(size))
             radius = float(np.max(size + noise_in)) or 1.0  # 0 for a factor that is constant
             radius *= 1 + 1e3 * self.neuron.drift + 64 * self.neuron.eps
+            radius *= self.neuron.room**_ROOM_IN_SQUARES
             scale = radius if meaning == "conj" else radius**2
             share = left / (len(self.values) - j) / (gains[j] + NONZERO)
             allowed = min(share, 0.1 / (exposures[j] + NONZERO), scale) / scale
