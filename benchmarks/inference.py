@@ -1,11 +1,9 @@
 """The kernel against NumPy, PyTorch and ONNX Runtime."""
 
-import functools
 import itertools
 import tempfile
 from pathlib import Path
 
-import numba
 import numpy as np
 
 import netwright as nw
@@ -13,7 +11,8 @@ from benchmarks import peers
 from benchmarks.measure import best_time, row, table
 from tests import oracle
 
-POINTS, WIDTHS = 2000, (5, 9, 20)
+POINTS = 20_000
+SMALL = [(2, 6, 6, 1), (3, 15, 15, 1)]  # as the refine route makes them
 
 
 def _random(name, shape, dtype, rng):
@@ -65,56 +64,34 @@ def exported(network):
         return (Path(folder) / "network.onnx").read_bytes()
 
 
-def _ratios(network, name):
+def _ratios(network, name, count):
     """The quickest peer's time over ours: for many points, and for one."""
     others = [peers.on_numpy(network, name), peers.on_torch(network, name)]
     others.append(peers.on_onnx_runtime(exported(network)))
-    many = points_for(network)
-    batch = min(best_time(peers.in_chunks, run, many, seconds=0) for run in others)
+    many = points_for(network, count)
+    batch = min(
+        best_time(peers.in_chunks, run, many, size, seconds=0.02)
+        for run in others
+        for size in (1000, count)
+    )
     single = min(best_time(run, many[:1], seconds=0.01) for run in others)
     return batch / best_time(network, many, seconds=0.03), single / best_time(
         network, many[:1], seconds=0.01
     )
 
 
-@functools.cache
-def _peak(dtype):
-    """Multiply-adds a second in a large matrix product."""
-    matrix = np.ones((1500, 1500), dtype)
-    return 1500**3 / best_time(np.matmul, matrix, matrix)
-
-
-def _against_numpy():
-    table(
-        "Dense modReLU layers at depth 200, against NumPy in chunks of 1,000",
-        *["width", "ratio", "for one point", "share of the peak rate", "two threads / one"],
-    )
-    for width in (3, 5, 9, 20):
-        network = dense("modrelu", [1, *[width] * 199, 1])
-        points, run = points_for(network, 20_000), peers.on_numpy(network, "modrelu")
-        ours = best_time(network, points, seconds=0.5)
-        ratio = best_time(peers.in_chunks, run, points) / ours
-        single = best_time(run, points[:1]) / best_time(network, points[:1])
-        numba.set_num_threads(min(2, numba.config.NUMBA_NUM_THREADS))
-        threaded = best_time(network, points, seconds=0.5)
-        numba.set_num_threads(1)
-        share = network.multiply_adds * len(points) / ours / _peak("float64")
-        row(width, ratio, single, f"{share:.0%}", ours / threaded)
-
-
 def main():
-    _against_numpy()
     table(
-        "Compiled networks: the quickest peer's time over ours, in float64 / float32",
+        "The quickest peer's time over ours, in float64 / float32",
         "activation",
-        *(f"width {width}" for width in WIDTHS),
-        "one layer of 1,000",
-        *(f"one point, width {width}" for width in WIDTHS[:2]),
+        *("-".join(map(str, sizes)) for sizes in SMALL),
+        "200 layers of 9",
+        "one point, 2-6-6-1",
     )
     for name in oracle.CATALOGUE:
         columns = []
         for dtype in ("float64", "float32"):
-            networks = [registers(name, width, dtype) for width in WIDTHS]
-            found = [_ratios(n, name) for n in [*networks, dense(name, [1, 1000, 1], dtype)]]
-            columns.append([many for many, _ in found] + [one for _, one in found[:2]])
+            found = [_ratios(dense(name, sizes, dtype), name, POINTS) for sizes in SMALL]
+            found.append(_ratios(registers(name, 9, dtype), name, 1000))
+            columns.append([many for many, _ in found] + [found[0][1]])
         row(name, *(f"{a:.1f} / {b:.1f}" for a, b in zip(*columns, strict=True)))

@@ -63,6 +63,7 @@ MUTANTS = {
 
 def _first_failure(source, tests):
     command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", f"tests/test_{tests}.py"]
+    command += ["-k", "not runtime and not verilog and not _c_"]  # slow, and not about the checker
     settings = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": "1"}
     run = subprocess.run(command, cwd=ROOT, env=settings, capture_output=True, text=True)
     failed = [line for line in run.stdout.splitlines() if line.startswith("FAILED")]

@@ -16,7 +16,7 @@ from benchmarks.measure import row, table
 from tests import oracle
 
 CASES = int(os.environ.get("NETWRIGHT_CASES", 20_000))
-SECONDS = 1.0  # for each case
+SECONDS = 0.5  # for each case
 # Of u, the distance from the feature; w, its width; and h, its height.
 FEATURES = {
     "pole": [

@@ -177,8 +177,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_ctrl_c_leaves_no_file(tmp_path):
-    line = "compile abs(z-0.3)*sin(9*re(z)) --domain z=disc(1) --tol 1e-7 --max-width 3"
-    line += " --method ridge --out f.npz --json"
+    line = "compile abs(z-0.3)*sin(9*re(z)) --domain z=disc(1) --units 40 --out f.npz --json"
     with subprocess.Popen(
         [*COMMAND, *line.split()], cwd=tmp_path, stdout=subprocess.PIPE
     ) as process:

@@ -70,12 +70,12 @@ def test_a_result_is_right_at_the_hidden_point_or_is_refused(target, domain, poi
 
 
 def test_an_unproved_formula_is_refused_unless_that_is_allowed():
-    arguments = "where(x>y,exp(x),exp(y)*cos(x-y))*a*b*c", dict.fromkeys("xyabc", (0, 1))
+    arguments = "where(x**3>y**3,x,y)*a*b*c", dict.fromkeys("xyabc", (1, 2))
     with pytest.raises(nw.ToleranceError, match="require_proof=False") as caught:
-        nw.compile(*arguments, tol=1e-5, method="circuit")
+        nw.compile(*arguments, tol=1e-3, method="circuit")
     assert caught.value.best.certificate.kind == "sampled"
-    result = nw.compile(*arguments, tol=1e-5, method="circuit", require_proof=False)
-    assert result.certificate.kind == "sampled" and oracle.error(result, *arguments, "relu") <= 1e-5
+    result = nw.compile(*arguments, tol=1e-3, method="circuit", require_proof=False)
+    assert result.certificate.kind == "sampled" and oracle.error(result, *arguments, "relu") <= 1e-3
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,9 @@ DISC = {"z": "disc(1)"}
 
 @pytest.fixture
 def path(tmp_path):
-    nw.save(nw.compile("z*abs(z)**2", DISC, tol=1e-5, max_width=4), tmp_path / "f.npz")
+    nw.save(
+        nw.compile("z*abs(z)**2", DISC, tol=1e-5, max_width=5, method="circuit"), tmp_path / "f.npz"
+    )
     return tmp_path / "f.npz"
 
 

@@ -10,6 +10,9 @@ from backends import BACKENDS
 
 import netwright as nw
 from netwright.arrays import as_pairs
+from netwright.model.domain import Domain
+from netwright.model.target import Formulas
+from netwright.prove.checker import DirectChecker
 from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.rounding import Arithmetic
 from netwright.rigorous.running import activation_error
@@ -135,3 +138,23 @@ def test_rounding_is_found_where_it_is_magnified():
         nw.verify(
             nw.Network(layers, "tanh"), "tanh(1e6*tanh(x)-5e5)", {"x": (0, 1)}, tol=1e-4, seconds=2
         )
+
+
+def proved_rounding(layers, activation, ends):
+    network = nw.Network([(np.float32([[w]]), np.float32([b])) for w, b in layers], activation)
+    goal = Formulas.of("x", Domain.of({"x": ends}))
+    return network, DirectChecker(network, goal).least_rounding(1.0)
+
+
+def test_the_rounding_of_an_input_is_counted():
+    """The only product is exact, so the input's own rounding is all that there is."""
+    network, bound = proved_rounding([(1, 0), (1, 0)], "relu", (1000, 1001))
+    x = np.linspace(1000, 1001, 999)
+    assert 0 < np.abs(network(x) - x).max() <= bound
+
+
+def test_the_rounding_of_an_activation_is_counted():
+    """Near 0 the input rounds by far less than the value does."""
+    network, bound = proved_rounding([(1, 0), (1, 0)], "exp(x)", (0, 1e-3))
+    x = np.linspace(0, 1e-3, 999)
+    assert 0 < np.abs(network(x) - np.exp(x)).max() <= bound

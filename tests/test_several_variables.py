@@ -93,7 +93,7 @@ def test_callables_of_a_few_dimensions():
     result = nw.compile(lambda a, b, c: np.exp(-a * b) + c * a, domain, tol=1e-3)
     assert oracle.error(result, "exp(-a*b)+c*a", domain, "relu") <= 1e-3
     with pytest.raises(nw.InputError, match="as a formula"):
-        nw.compile(lambda *x: sum(x), dict.fromkeys("abcdefgh", (0, 1)), tol=1e-3)
+        nw.compile(lambda *x: sum(x), dict.fromkeys("abcdefghk", (0, 1)), tol=1e-3)
 
 
 def random_network(activation, sizes, seed=0):
@@ -124,3 +124,28 @@ def test_narrow_stays_within_tol_of_the_original(activation, sizes, region, tol,
     ours, theirs = (oracle.run(n.layers, activation, points) for n in (result.network, wide))
     assert np.linalg.norm(ours - theirs, axis=1).max() <= tol
     assert nw.verify(result).kind == result.certificate.kind
+
+
+@pytest.mark.parametrize(
+    ("formula", "names", "tol"),
+    [("exp(-a*b)*sin(2*c+a)", "abc", 1e-4), ("a*b*c+sin(d+f)/(2+g)+h*k", "abcdfghk", 1e-2)],
+)
+def test_a_smooth_callable_is_called_few_times(formula, names, tol):
+    calls, domain = [], dict.fromkeys(names, (0, 1))
+
+    def costly(*values):
+        calls.append(np.size(values[0]))
+        return oracle.value(formula, **dict(zip(names, values, strict=True)))
+
+    result = nw.compile(costly, domain, tol=tol)
+    assert sum(calls) < 5000
+    assert oracle.error(result, formula, domain, "relu", 20_000) <= result.certificate.total <= tol
+
+
+def test_a_callable_that_no_polynomial_follows_is_sampled_densely():
+    formula, domain = (
+        "x*y+exp(-300*((x-0.4)**2+(y-0.7)**2))/10+abs(x-y)/20",
+        dict.fromkeys("xy", (0, 1)),
+    )
+    result = nw.compile(lambda x, y: oracle.value(formula, x=x, y=y), domain, tol=2e-2)
+    assert oracle.error(result, formula, domain, "relu", 20_000) <= 2e-2

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from netwright.api.callables import Sampler
-from netwright.approximate.sources import MAX_SAMPLED_DIMENSION
 from netwright.arrays import limits_of
 from netwright.driver.check import with_finite_core
 from netwright.errors import InputError, check_count, check_tolerance
@@ -84,11 +83,11 @@ def read_seconds(seconds: float | None) -> float:
     return float(seconds)
 
 
-def check_samplable(goal: Target, advice: str) -> None:
-    if goal.domain.dimension > MAX_SAMPLED_DIMENSION:
+def check_samplable(goal: Target, most: int, advice: str) -> None:
+    if goal.domain.dimension > most:
         raise InputError(
             f"Samples of {goal.label} cannot cover {goal.domain.dimension} real dimensions; the "
-            f"limit is {MAX_SAMPLED_DIMENSION}. {advice}"
+            f"limit is {most}. {advice}"
         )
 
 

@@ -10,6 +10,8 @@ from netwright.arrays import Array, quiet
 from netwright.errors import InputError, printable
 from netwright.model.domain import Domain
 
+MAX_CALLABLE_DIMENSION = 8
+
 
 def _bound_by_name(function: Callable[..., Any], names: tuple[str, ...]) -> Callable[..., Any]:
     """If the function has a parameter named after each variable, the names decide the order."""

@@ -18,6 +18,7 @@ from netwright.api.arguments import (
     read_problem,
     read_seconds,
 )
+from netwright.api.callables import MAX_CALLABLE_DIMENSION
 from netwright.approximate.univariate.piecewise import MAX_PIECES
 from netwright.driver.loop import solve
 from netwright.driver.plan import UNIVARIATE, has_polylines, plan
@@ -43,7 +44,11 @@ def _check_combination(request: Request, method: Method) -> None:
     if limits.bits and method not in ("auto", "refine"):
         raise InputError(f'method={method!r} cannot keep to weight_bits. Use "auto" or "refine".')
     if isinstance(problem.goal, Function):
-        check_samplable(problem.goal, "Give the target as a formula, which may have many more.")
+        check_samplable(
+            problem.goal,
+            MAX_CALLABLE_DIMENSION,
+            "Give the target as a formula, which may have many more.",
+        )
     free_knots = (
         limits.activation.ramp == (0, 1) and method in ("auto", "piecewise") and not limits.bits
     )

@@ -5,6 +5,7 @@ from functools import partial
 from numpy.typing import DTypeLike
 
 from netwright.api.arguments import DomainLike, Width, check_samplable, read_limits, read_seconds
+from netwright.approximate.sources import MAX_SAMPLED_DIMENSION
 from netwright.driver.loop import solve
 from netwright.driver.plan import plan, plan_narrowing
 from netwright.driver.request import Request
@@ -59,5 +60,9 @@ def narrow(
     )
     if original.depth == 2:
         return solve(request, plan_narrowing)
-    check_samplable(goal, "Only a network with one hidden layer is narrowed without samples.")
+    check_samplable(
+        goal,
+        MAX_SAMPLED_DIMENSION,
+        "Only a network with one hidden layer is narrowed without samples.",
+    )
     return solve(request, partial(plan, "auto"))

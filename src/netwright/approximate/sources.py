@@ -27,10 +27,11 @@ from netwright.model.activation import Activation
 from netwright.model.domain import Domain
 from netwright.model.problem import Problem
 from netwright.model.program import Builder, Form, Program
-from netwright.model.target import Formulas, Original
+from netwright.model.target import Formulas, Original, Surrogate
 from netwright.rigorous.identities import clamped, settled, through_logarithms
 
 MAX_SAMPLED_DIMENSION = 5
+MOST_ON_A_GRID = 4  # dimensions in which separating the variables beats going term by term
 _HOPELESS_RIDGE = 1e5  # estimated units: fifty times what a fit can reach
 _DIGITS_AT_CORNERS = 3
 
@@ -49,8 +50,8 @@ Source = Callable[[Neuron, Problem, float, Trouble], Iterator[Draft]]
 def _require_few_dimensions(problem: Problem) -> None:
     if problem.domain.dimension > MAX_SAMPLED_DIMENSION:
         raise OutOfReachError(
-            f"samples cannot cover {problem.domain.dimension} real dimensions (the limit is "
-            f"{MAX_SAMPLED_DIMENSION})"
+            f"past {MAX_SAMPLED_DIMENSION} real dimensions, samples serve only where a polynomial "
+            "of modest degree follows them"
         )
 
 
@@ -120,6 +121,9 @@ def _polynomial(neuron: Neuron, problem: Problem, tol: float, trouble: Trouble) 
     if exprs and all(map(is_polynomial, exprs)):
         yield from _circuit(neuron, problem, tol, trouble)
         yield Draft(build_circuit(neuron, list(map(expand, exprs)), domain, tol, "unshared"))
+        return
+    if isinstance(problem.goal, Surrogate) and domain.dimension > MOST_ON_A_GRID:
+        yield from map(Draft, circuits(neuron, problem.goal.polynomials(), domain, tol))
         return
     share = 0.5 * tol / problem.outputs**0.5
     roots = fit_polynomial(problem.values, domain, share, _pool(problem, trouble)[0])

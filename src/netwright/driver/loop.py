@@ -15,6 +15,8 @@ from netwright.driver.request import Candidate, Request
 from netwright.driver.trial import Trial
 from netwright.errors import OutOfReachError, require
 from netwright.model.network import Network
+from netwright.model.target import Function
+from netwright.regress.surrogate import surrogate
 from netwright.result.compiled import Compiled
 from netwright.result.sturdiness import scaled_weight
 
@@ -93,6 +95,19 @@ def search(request: Request, routes: Iterable[Route], log: Log) -> None:
             log.obstacles[route.name] = str(error)
 
 
+def with_surrogate(request: Request) -> Request:
+    """A smooth callable of several variables is replaced by a polynomial, to spare evaluations."""
+    problem = request.problem
+    if (
+        type(problem.goal) is Function
+        and problem.domain.dimension > 1
+        and problem.tol
+        and problem.is_plain
+    ):
+        return replace(request, problem=replace(problem, goal=surrogate(problem) or problem.goal))
+    return request
+
+
 def solve(request: Request, plan: Plan) -> Compiled:
     """Check the request, plan its routes, search along them, and return or refuse."""
     log = Log()
@@ -102,6 +117,7 @@ def solve(request: Request, plan: Plan) -> Compiled:
                 check_target(request.problem)
                 check_conditions(request.problem)
                 check_resolution(request.problem, request.limits)
+                request = with_surrogate(request)
                 search(request, plan(request, log), log)
         except progress.TimeUpError:
             log.out_of_time = True

@@ -13,6 +13,7 @@ from netwright.driver.request import Candidate, Request
 from netwright.errors import require
 from netwright.model.limits import Limits
 from netwright.model.problem import Problem
+from netwright.model.target import Surrogate
 from netwright.refine.fit import Fit
 from netwright.refine.search import Ladder
 from netwright.refine.terrain import is_piecewise_linear, terrain
@@ -32,7 +33,8 @@ _REACH_OF_CORNERS = 2e-3  # a piecewise-linear network's error falls only like 1
 
 def is_within_reach(problem: Problem, limits: Limits) -> bool:
     """Whether the search can pay."""
-    reach = _REACH.get(problem.domain.dimension, math.inf)
+    unproved = isinstance(problem.goal, Surrogate)
+    reach = _REACH.get(problem.domain.dimension, _REACH[MOST_DIMENSIONS] if unproved else math.inf)
     spread = float(norm(problem.typical - problem.typical.mean(axis=0)).max())
     relative = np.quantile(problem.accuracy.allowance(norm(problem.typical)), 0.1) / (
         spread + NONZERO

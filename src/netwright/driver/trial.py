@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from netwright import progress
-from netwright.arrays import EPS, Array, round_up
+from netwright.arrays import EPS, Array, norm, round_up
 from netwright.driver.request import Candidate
 from netwright.errors import OutOfReachError
 from netwright.measure import suspects
@@ -16,13 +16,15 @@ from netwright.measure.allowance import measure_rounding
 from netwright.measure.errors import QUICK, THOROUGH, error_in_balls, include, measure_error
 from netwright.measure.features import details
 from netwright.model.problem import Problem
-from netwright.model.target import Formulas, Measurements
+from netwright.model.target import Formulas, Measurements, Surrogate
 from netwright.prove.checker import Checker, checkers
 from netwright.result.certificate import Certificate
 from netwright.result.compiled import Compiled
 from netwright.rigorous.rounding import up
 
 _INSIDE = 1 - 1e-9  # searches aim this far inside a limit, for the roundings that follow them
+_LAST_WORDS = 96  # evaluations of a costly callable, at a network's worst points
+_UNSEEN_MISFIT = 2.0  # few values were compared with a surrogate, so its worst miss is larger
 
 
 class Trial:
@@ -44,6 +46,7 @@ class Trial:
         self._sensitive: list[Array] = []  # where the proved rounding is largest
         self._rounding: float | None = None
         self._sampled = isinstance(problem.goal, Measurements)
+        self._misfit = problem.goal.misfit if isinstance(problem.goal, Surrogate) else 0.0
 
     @property
     def measured_rounding(self) -> float:
@@ -57,9 +60,13 @@ class Trial:
         return self._rounding
 
     @property
+    def sampled_bound(self) -> float:
+        return self.candidate.unseen * self.worst.error + _UNSEEN_MISFIT * self._misfit
+
+    @property
     def seen(self) -> float:
         """The error as far as sampling can tell, with its rounding."""
-        return self.candidate.unseen * self.worst.error + self.measured_rounding
+        return self.sampled_bound + self.measured_rounding
 
     def look_at(self, points: list[Array]) -> None:
         self.worst = include(self.worst, self.network, self.problem, points)
@@ -73,7 +80,11 @@ class Trial:
         if isinstance(self.problem.goal, Formulas):
             hints += suspects.in_target(self.problem.goal)
         self.worst = measure_error(self.network, self.problem, hints, THOROUGH)
-        self._sampled = True
+        self._sampled, goal = True, self.problem.goal
+        if isinstance(goal, Surrogate):  # the callable itself has the last word, where it counts
+            points, truth = self.worst.points[:_LAST_WORDS], replace(self.problem, goal=goal.truth)
+            gaps = norm(truth.values(points) - self.problem.values(points))
+            self._misfit = max(self._misfit, float(gaps.max()))
 
     def run(self, checker: Checker, limit: float, rounding: bool, effort: float = 1.0) -> None:
         """One proof. Its search may also find a worse point."""
@@ -118,7 +129,9 @@ class Trial:
             self.run(checker, tol - self.measured_rounding, rounding=False)
 
     def _is_fully_proved(self, tol: float) -> bool:
-        return self.total < math.inf and self.total <= min(tol, self.bound + self._room(tol))
+        return self.total < math.inf and self.total <= (
+            tol if tol < math.inf else self.bound + self._room(tol)
+        )
 
     def is_proved(self, tol: float) -> bool:
         if self._is_fully_proved(tol):
@@ -156,7 +169,7 @@ class Trial:
         elif self.is_proved(tol):
             found = Certificate("proved", self.bound, self.measured_rounding, error, point)
         else:
-            bound = self.candidate.unseen * error
+            bound = self.sampled_bound
             found = Certificate("sampled", bound, self.measured_rounding, error, point, self.reason)
         return found.issued_for(self.network, self.problem)
 

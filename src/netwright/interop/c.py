@@ -19,6 +19,7 @@ $comment
  * ${name}_eval(x, y) reads $inputs numbers from x and writes $outputs to y.$pairs
  * ${name}_eval_many(x, y, count) does so for that many points, one after another.
  * Nothing is allocated.$stack Do not build it with -ffast-math.
+ * -fno-math-errno is safe, and lets a compiler vectorise square roots.
  */
 #include <float.h>
 #include <math.h>

@@ -1,5 +1,6 @@
 """A network's layers as C: a loop for blocks of points, and plain sums for one point."""
 
+import itertools
 import textwrap
 from string import Template
 
@@ -13,147 +14,163 @@ from netwright.runtime.engine import Packed
 _BLOCK_BYTES = 256  # of one neuron's values in a block of points, as in the kernel
 _STACK_BYTES = 65_536  # a wider network takes fewer points in a block
 _MOST_SPELLED = 4000  # weights: a compiler takes seconds over a longer function
-_GROUP = 4  # units that one point's activation takes together
+_VECTOR_BYTES = 16  # one point's units are padded to a multiple of this, for the activation
 
 _ACTIVATE = Template("""
-static inline void ${name}_$what($real *v)
+NETWRIGHT_INLINE void ${name}_activate($real *v, int count, int plane)
 {
-    for (int i = 0; i < $count; i++) {
+    (void)plane; /* from a real part to its imaginary one */
+    for (int i = 0; i < count; i++) {
 $body
     }
 }
 """)
 _BLOCK = Template("""
-/* At most $lanes points. A value's real parts, and then any imaginary ones, each fill a row. */
-static void ${name}_block$lanes(const $real *x, $real *y, size_t count)
+/* At most n points. Each value fills a row of n, in which every point has its place. */
+NETWRIGHT_INLINE void ${name}_block(
+    const $real *x, $real *y, int count, const int n, $real *a, $real *b)
 {
-    $real state[$slots * $lanes];
-    for (size_t k = 0; k < $inputs; k++)
-        for (size_t i = 0; i < $lanes; i++)
-            state[k * $lanes + i] = x[(i < count ? i : 0) * $inputs + k];$clamp
-    for (long j = 0; j < $rows; j++) {
-        const $real *bias = ${name}_weights + $parts * ($count + j);
-        $real sum[$parts * $lanes];
-        for (int i = 0; i < $lanes; i++)
-            $start;
-        for (long k = ${name}_starts[j]; k < ${name}_starts[j + 1]; k++) {
-            const $real *w = ${name}_weights + $parts * k;
-            const $real *u = state + (long)${name}_sources[k] * $lanes;
-            for (int i = 0; i < $lanes; i++) {
-                $accumulate
-            }
-        }
-        if (j < $hidden) {
-            ${name}_activate$lanes(sum);
-            memcpy(state + (long)${name}_slots[j] * $lanes, sum, sizeof sum);
-        } else
-            for (size_t i = 0; i < count; i++)
-                for (int k = 0; k < $parts; k++)
-                    y[i * $outputs + $parts * (j - $hidden) + k] = sum[k * $lanes + i];
-    }
+    for (int k = 0; k < $inputs; k++)
+        for (int i = 0; i < n; i++)
+            a[k * n + i] = x[(i < count ? i : 0) * $inputs + k];
+$body
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < $outputs; k++)
+            y[i * $outputs + k] = $result[k * n + i];
 }
-""")
-_CHAIN = Template("""
-static void ${name}_block$lanes(const $real *x, $real *y, size_t count)
-{
-    $real between[2][$size];
-$calls
-}
-""")
-_ENTRIES = Template("""
+
 void ${name}_eval(const $real *x, $real *y)
 {
-$one
+    $real a[$first], b[$second];
+    ${name}_block(x, y, 1, 1, a, b);
 }
 
 void ${name}_eval_many(const $real *x, $real *y, size_t count)
 {
+    $real a[$first * $lanes], b[$second * $lanes];
     for (size_t k = 0; k < count; k += $lanes) {
-        const size_t left = count - k < $lanes ? count - k : $lanes;
-        ${name}_block$lanes(x + k * $inputs, y + k * $outputs, left);
+        const int left = count - k < $lanes ? (int)(count - k) : $lanes;
+        ${name}_block(x + k * $inputs, y + k * $outputs, left, $lanes, a, b);
     }
 }
 """)
+_FROM_TABLES = Template("""\
+for (long j = 0; j < $rows; j++) {
+    const $real *bias = ${name}_weights + $parts * ($count + j);
+    $real sum[$parts * $lanes];
+    for (int i = 0; i < n; i++)
+        $start;
+    for (long k = ${name}_starts[j]; k < ${name}_starts[j + 1]; k++) {
+        const $real *w = ${name}_weights + $parts * k;
+        const $real *u = a + (long)${name}_sources[k] * n;
+        for (int i = 0; i < n; i++) {
+            $accumulate
+        }
+    }
+    if (j < $hidden)
+        ${name}_activate(sum, n, n);
+    $real *into = j < $hidden ? a + (long)${name}_slots[j] * n : b + (j - $hidden) * $parts * n;
+    memcpy(into, sum, $parts * n * sizeof *sum);
+}""")
+_CHAIN = Template("""
+void ${name}_eval_many(const $real *x, $real *y, size_t count)
+{
+    $real between[2][$size];
+    for (size_t k = 0; k < count; k += $lanes) {
+        const size_t left = count - k < $lanes ? count - k : $lanes;
+$many
+    }
+}
+
+void ${name}_eval(const $real *x, $real *y)
+{
+    $real between[2][$widest];
+$one
+}
+""")
+_HINTS = """\
+#ifndef NETWRIGHT_INLINE
+#ifdef __GNUC__
+#define NETWRIGHT_INLINE static inline __attribute__((always_inline))
+#else
+#define NETWRIGHT_INLINE static inline
+#endif
+#endif
+
+"""
 
 
 def _indented(lines: list[str], depth: int) -> str:
     return textwrap.indent("\n".join(lines), "    " * depth)
 
 
+def _for_each_point(lines: list[str]) -> list[str]:
+    return ["for (int i = 0; i < n; i++) {", _indented(lines, 1), "}"] if lines else []
+
+
 class Layers:
+    """Values move between two arrays, a and b. `rows` holds their sizes for one point."""
+
     def __init__(self, network: Network, name: str, real: str) -> None:
         self.network, self.name, self.real = network, name, real
-        self.packed, self.parts = Packed(network.layers, 1), network.activation.parts
-        self.writer = Writer(name, real)
-        self.point_bytes = self.packed.counts[1] * self.parts * self.packed.weights.itemsize
-        self.lanes = _BLOCK_BYTES // self.packed.weights.itemsize
+        self.parts, self.writer = network.activation.parts, Writer(name, real)
+        self.spelled = network.multiply_adds + network.units <= _MOST_SPELLED
+        itemsize = network.dtype.itemsize // self.parts
+        self.group = 1 if network.activation.ramp_of_parts else _VECTOR_BYTES // itemsize
+        sizes = [self._padded(size) * self.parts for size in network.sizes]
+        self.rows = max(sizes[0::2]), max(sizes[1::2])
+        if not self.spelled:
+            self.rows = sum(self.rows), sizes[-1]
+        self.lanes, self.point_bytes = _BLOCK_BYTES // itemsize, sum(self.rows) * itemsize
         while self.lanes > 1 and self.lanes * self.point_bytes > _STACK_BYTES:
             self.lanes //= 2
-        self.names = {
-            "name": name,
-            "real": real,
-            "inputs": network.inputs * self.parts,
-            "outputs": network.outputs * self.parts,
-        }
 
-    def _activate(self, what: str, count: int) -> str:
-        places = ["v[i]", f"v[{count} + i]"][: self.parts]
-        body = _indented(self.writer.in_place(self.network.activation.graph, places), 2)
-        return _ACTIVATE.substitute(self.names, what=what, count=count, body=body)
+    def _padded(self, units: int) -> int:
+        return -(-units // self.group) * self.group
 
-    def _clamp(self, place: str) -> list[str]:
+    def _clamp(self) -> list[str]:
         clamp, lines = self.network.clamp, list[str]()
         for k, graph in enumerate(clamp.nearest_graphs(self.parts) if clamp else ()):
-            places = [place.format(k * self.parts + part) for part in range(self.parts)]
+            places = [f"a[{k * self.parts + part} * n + i]" for part in range(self.parts)]
             lines += self.writer.in_place(graph, places)
-        return lines
+        return _for_each_point(lines)
 
-    def _block(self, lanes: int) -> str:
-        (hidden, slots, rows), n = self.packed.counts, f"{lanes} + i"
-        start, accumulate = "sum[i] = bias[0]", "sum[i] += w[0] * u[i];"
-        if self.parts == 2:
-            start += f", sum[{n}] = bias[1]"
-            accumulate = f"sum[i] = sum[i] + w[0] * u[i] - w[1] * u[{n}];\n"
-            accumulate += f"                sum[{n}] = sum[{n}] + w[0] * u[{n}] + w[1] * u[i];"
-        clamp = _indented(self._clamp(f"state[{{}} * {n}]"), 2)
-        return self._activate(f"activate{lanes}", lanes) + _BLOCK.substitute(
-            self.names,
-            lanes=lanes,
-            slots=slots * self.parts,
-            rows=rows,
-            hidden=hidden,
-            count=len(self.packed.sources),
-            parts=self.parts,
-            start=start,
-            accumulate=accumulate,
-            clamp=clamp and f"\n    for (int i = 0; i < {lanes}; i++) {{\n{clamp}\n    }}",
-        )
-
-    def _spelled(self) -> list[str]:
-        """Every sum written out. A group of units lies as a block of points does."""
-        count, parts = self.network.inputs * self.parts, self.parts
-        lines = [f"{self.real} h0[{count}];", "memcpy(h0, x, sizeof h0);", *self._clamp("h0[{}]")]
-        values = [f"h0[{k}]" for k in range(count)]
+    def _sums(self) -> list[str]:
+        """Every sum written out. A hidden layer's real parts come first, then the imaginary."""
+        lines, rows = list[str](), np.arange(self.network.inputs * self.parts)
         for depth, (weight, bias) in enumerate(self.network.real_layers(), 1):
-            sums = []
-            for row, offset in zip(weight, bias.tolist(), strict=True):
-                terms = (f"{literal(row[k], self.real)} * {values[k]}" for k in np.flatnonzero(row))
-                sums.append(" + ".join([literal(offset, self.real), *terms]))
-            if depth == self.network.depth:
-                return lines + [f"y[{k}] = {total};" for k, total in enumerate(sums)]
-            group = 1 if self.network.activation.ramp_of_parts else _GROUP
-            size, (units, part) = group * parts, np.divmod(np.arange(len(bias)), parts)
-            values = [
-                f"h{depth}[{k}]" for k in units // group * size + part * group + units % group
+            source, into = ("b", "a") if depth % 2 == 0 else ("a", "b")
+            values = [f"u{k}" for k in range(len(rows))]
+            sums = [
+                f"const {self.real} {values[k]} = {source}[{rows[k]} * n + i];"
+                for k in np.flatnonzero(weight.any(axis=0))
             ]
-            total = -(-len(bias) // size) * size
-            lines.append(f"{self.real} h{depth}[{total}] = {{0}};")
-            lines += [f"{value} = {text};" for value, text in zip(values, sums, strict=True)]
-            lines += [f"{self.name}_group(h{depth} + {k});" for k in range(0, total, size)]
+            units, rows = len(bias) // self.parts, np.arange(len(bias))
+            hidden, plane = depth < self.network.depth, self._padded(units)
+            if hidden:
+                rows = rows // self.parts + rows % self.parts * plane
+            for place, row, offset in zip(rows, weight, bias.tolist(), strict=True):
+                terms = (f"{literal(row[k], self.real)} * {values[k]}" for k in np.flatnonzero(row))
+                sums.append(
+                    f"{into}[{place} * n + i] = {' + '.join([literal(offset, self.real), *terms])};"
+                )
+            if hidden:
+                spare = np.setdiff1d(np.arange(plane * self.parts), rows)
+                sums += [f"{into}[{place} * n + i] = 0;" for place in spare]
+            if hidden and self.group == 1:  # a corner is cheapest while its sum is in a register
+                sums += [
+                    f"{self.name}_activate({into} + {k} * n + i, 1, {plane} * n);"
+                    for k in range(units)
+                ]
+            lines += _for_each_point(sums)
+            if hidden and self.group > 1:
+                count = f"{plane} * n" if plane == units else f"n > 1 ? {units} * n : {plane}"
+                lines.append(f"{self.name}_activate({into}, {count}, {plane} * n);")
         return lines
 
-    def source(self) -> str:
-        packed, name = self.packed, self.name
+    def _tables(self) -> tuple[str, list[str]]:
+        """The weights as arrays, and the loop that reads them."""
+        packed, name = Packed(self.network.layers, 1), self.name
         indices = {
             "starts": packed.starts,
             "sources": packed.sources * self.parts,
@@ -166,14 +183,42 @@ class Layers:
         for key, values in indices.items():
             kind = "int16_t" if values.max(initial=0) < 2**15 else "int32_t"
             text += "\n" + array(kind, f"{name}_{key}", map(str, values.tolist()))
-        text += f"\n\n{self.writer.helpers()}{self._block(self.lanes)}"
-        if self.network.multiply_adds + self.network.units <= _MOST_SPELLED:
-            text += self._activate("group", 1 if self.network.activation.ramp_of_parts else _GROUP)
-            one = self._spelled()
-        else:
-            text += self._block(1) if self.lanes > 1 else ""
-            one = [f"{name}_block1(x, y, 1);"]
-        return text + _ENTRIES.substitute(self.names, one=_indented(one, 1), lanes=self.lanes)
+        start, accumulate = "sum[i] = bias[0]", "sum[i] += w[0] * u[i];"
+        if self.parts == 2:
+            start += ", sum[n + i] = bias[1]"
+            accumulate = "sum[i] = sum[i] + w[0] * u[i] - w[1] * u[n + i];\n"
+            accumulate += "            sum[n + i] = sum[n + i] + w[0] * u[n + i] + w[1] * u[i];"
+        loop = _FROM_TABLES.substitute(
+            name=name,
+            real=self.real,
+            parts=self.parts,
+            lanes=self.lanes,
+            hidden=packed.counts[0],
+            rows=packed.counts[2],
+            count=len(packed.sources),
+            start=start,
+            accumulate=accumulate,
+        )
+        return text + "\n\n", [loop]
+
+    def source(self) -> str:
+        network, names = self.network, {"name": self.name, "real": self.real}
+        text, lines = ("", self._sums()) if self.spelled else self._tables()
+        text += self.writer.helpers()
+        if network.depth > 1 or not self.spelled:
+            places = ["v[i]", "v[plane + i]"][: self.parts]
+            body = [*self.writer.in_place(network.activation.graph, places)]
+            text += _ACTIVATE.substitute(names, body=_indented(body, 2))
+        return text + _BLOCK.substitute(
+            names,
+            body=_indented([*self._clamp(), *lines], 1),
+            inputs=network.inputs * self.parts,
+            outputs=network.outputs * self.parts,
+            result="a" if self.spelled and network.depth % 2 == 0 else "b",
+            first=self.rows[0],
+            second=self.rows[1],
+            lanes=self.lanes,
+        )
 
 
 def source(network: Network, name: str, real: str) -> tuple[str, int]:
@@ -183,24 +228,27 @@ def source(network: Network, name: str, real: str) -> tuple[str, int]:
         Layers(s, f"{name}_part{k}" if len(stages) > 1 else name, real)
         for k, s in enumerate(stages)
     ]
-    text, stack = (
-        "\n".join(part.source() for part in parts),
-        max(p.lanes * p.point_bytes for p in parts),
-    )
+    text = _HINTS + "\n".join(part.source() for part in parts)
+    stack = max(part.lanes * part.point_bytes for part in parts)
     if len(parts) == 1:
         return text, stack
-    places = ["x", *(f"between[{k % 2}]" for k in range(len(parts) - 1)), "y"]
-    lanes, widest = (
-        min(part.lanes for part in parts),
-        network.closed.width * network.activation.parts,
+    lanes, size = min(part.lanes for part in parts), network.activation.parts
+    between, widest = (
+        [f"between[{k % 2}]" for k in range(len(parts) - 1)],
+        network.closed.width * size,
     )
-    calls = [
-        f"{part.name}_eval_many({places[k]}, {places[k + 1]}, count);"
-        for k, part in enumerate(parts)
-    ]
-    one = [call.replace("_many", "").replace(", count", "") for call in calls]
-    names = parts[0].names | {"name": name, "outputs": parts[-1].names["outputs"], "lanes": lanes}
-    text += _CHAIN.substitute(names, size=lanes * widest, calls=_indented(calls, 1))
-    return text + _ENTRIES.substitute(
-        names, one=_indented([f"{real} between[2][{widest}];", *one], 1)
+
+    def calls(first: str, last: str, form: str) -> list[str]:
+        places = itertools.pairwise([first, *between, last])
+        return [form.format(part.name, *pair) for part, pair in zip(parts, places, strict=True)]
+
+    ends = f"x + k * {network.inputs * size}", f"y + k * {network.outputs * size}"
+    return text + _CHAIN.substitute(
+        name=name,
+        real=real,
+        lanes=lanes,
+        widest=widest,
+        size=lanes * widest,
+        many=_indented(calls(*ends, "{}_eval_many({}, {}, left);"), 2),
+        one=_indented(calls("x", "y", "{}_eval({}, {});"), 1),
     ), 3 * stack

@@ -116,8 +116,8 @@ class Nodes(Backend):
 
     def _erf(self, x: _Tensor) -> _Tensor:
         size, square = self.call("abs", x), x * x
-        near = self._polynomial(square + self.number(-2), erf_near(True)) * x
-        scaled = self._polynomial(self.call("reciprocal", size) + self.number(-0.33), erf_far(True))
+        near = self._polynomial(square + self.number(-2), erf_near()) * x
+        scaled = self._polynomial(self.call("reciprocal", size) + self.number(-0.33), erf_far())
         tail = scaled * self.call("exp", self.node("Neg", square))
         far = self.node("Sub", self.number(1), tail) * self.node("Sign", x)
         return self.call("where", size + self.number(-2), far, near)

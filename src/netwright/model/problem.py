@@ -50,11 +50,14 @@ class Problem:
         return printable(self.goal.label)
 
     @cached_property
+    def spread(self) -> Array:
+        """Some points all over the domain, and at every scale of it."""
+        return np.concatenate([self.domain.sample(512, 1), self.domain.decades(512)])
+
+    @cached_property
     def typical(self) -> Array:
-        """The target's values at some points that are spread over the domain."""
-        if isinstance(self.goal, Measurements):
-            return self.goal.y
-        return self.values(np.concatenate([self.domain.sample(512, 1), self.domain.decades(512)]))
+        """The target's values at `spread`, or the samples'."""
+        return self.goal.y if isinstance(self.goal, Measurements) else self.values(self.spread)
 
     @cached_property
     def size(self) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -101,6 +101,15 @@ class Function(Target):
 
     def values(self, points: Array, accuracy: float) -> Array:
         return self.function(points)
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate(Function):
+    """A polynomial that stands in for a callable, the `truth`, which may be costly."""
+
+    truth: Function
+    polynomials: Callable[[], Sequence[Expr]]  # `function`, as formulas
+    misfit: float  # the largest distance seen between the two
 
 
 @dataclass(frozen=True, eq=False)

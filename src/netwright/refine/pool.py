@@ -17,7 +17,7 @@ _PIN_WEIGHT = 30.0
 _POOL = (1024, 4096, 8192, 12_288, 16_384)  # points, by real dimensions
 
 
-def _towards_edges(domain: Domain, u: Array) -> Array:
+def towards_edges(domain: Domain, u: Array) -> Array:
     """Errors peak at the boundary, so points crowd there, much as Chebyshev's do."""
     u = u.copy()
     for region, columns in zip(domain.regions, domain.columns, strict=True):
@@ -38,7 +38,7 @@ class Pool:
         self.centre, self.radius = normalise(domain)
         self.radius[self.radius <= NONZERO] = math.inf  # an input with one value gets no weights
         self.spread = _POOL[min(domain.dimension, len(_POOL)) - 1]
-        points = domain.at(_towards_edges(domain, unit_samples(self.spread, domain.dimension, 2)))
+        points = domain.at(towards_edges(domain, unit_samples(self.spread, domain.dimension, 2)))
         values = problem.values(points)
         self.offset = values.mean(axis=0) * shifted
         if not shifted:

@@ -168,6 +168,11 @@ class Polynomial:
             for k in range(len(offset))
         ]
 
+    def promising(self, children: list[Term], x: Array, y: Array) -> list[Term]:
+        """Those that would lower the error at these samples most, the best first."""
+        table = self._tables(x)[0][1]
+        return _screen(children, self.terms, table, table, y - self(x))
+
 
 def _screen(
     children: list[Term], chosen: list[Term], few: _Terms, train: _Terms, residual: Array

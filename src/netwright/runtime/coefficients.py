@@ -5,7 +5,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from netwright.expr.arb import exactly, precision
+
+ERF_IS_1 = 3.92  # from here on, in float32
+_ERF_DEGREE = 6
 
 
 @cache
@@ -34,11 +39,21 @@ def _erfc_scaled(shifted: Any) -> Any:
     return x.erfc() * (x * x).exp()
 
 
-def erf_near(double: bool) -> list[float]:
+def erf_near() -> list[float]:
     """erf(x) / x for |x| <= 2, in powers of x^2 - 2."""
-    return interpolant(_erf_ratio, -2, 2, 17 if double else 9)
+    return interpolant(_erf_ratio, -2, 2, 17)
 
 
-def erf_far(double: bool) -> list[float]:
+def erf_far() -> list[float]:
     """erfc(x) exp(x^2) for 2 <= x <= 6, in powers of 1 / x - 0.33."""
-    return interpolant(_erfc_scaled, -0.17, 0.17, 15 if double else 5)
+    return interpolant(_erfc_scaled, -0.17, 0.17, 15)
+
+
+@cache
+def erf_rational() -> tuple[list[float], list[float]]:
+    """For float32: P and Q with erf(x) near x P(x^2) / Q(x^2), for |x| <= ERF_IS_1."""
+    count = 2 * _ERF_DEGREE + 1
+    x = ERF_IS_1 * np.cos(np.pi / 2 * (np.arange(count) + 0.5) / count)
+    ratios, powers = np.array([math.erf(v) / v for v in x]), np.vander(x**2, _ERF_DEGREE + 1, True)
+    solved = np.linalg.solve(np.hstack([powers, -ratios[:, None] * powers[:, 1:]]), ratios).tolist()
+    return solved[: _ERF_DEGREE + 1], [1.0, *solved[_ERF_DEGREE + 1 :]]

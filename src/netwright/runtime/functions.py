@@ -15,7 +15,7 @@ from typing import Any, Self
 from netwright.expr.arb import Arb, precision
 from netwright.expr.evaluate import to_float
 from netwright.expr.interpret import Backend
-from netwright.runtime.coefficients import erf_far, erf_near, interpolant
+from netwright.runtime.coefficients import ERF_IS_1, erf_far, erf_near, erf_rational, interpolant
 
 
 class Number(ABC):
@@ -143,11 +143,19 @@ def _wave(x: Number, quarter_turns: int) -> Number:
     return (half - half.intrinsic("rint")).intrinsic("fabs").choose(">", 0.25, sine * -1, sine)
 
 
+def _short_erf(x: Number) -> Number:
+    size = x.intrinsic("fabs").at_most(ERF_IS_1)
+    top, bottom = map((size * size).polynomial, erf_rational())
+    return size.choose(">=", ERF_IS_1, 1, (top * size / bottom).at_most(1)).intrinsic("copysign", x)
+
+
 def _erf(x: Number) -> Number:
+    if not x.double:
+        return _short_erf(x)
     size = x.intrinsic("fabs").at_most(6.0)
     square = size * size
-    near = (square - 2).polynomial(erf_near(x.double)) * size
-    tail = (x.like(1) / size - 0.33).polynomial(erf_far(x.double)) * _exp(square * -1)
+    near = (square - 2).polynomial(erf_near()) * size
+    tail = (x.like(1) / size - 0.33).polynomial(erf_far()) * _exp(square * -1)
     return size.choose(">", 2, x.like(1) - tail, near).intrinsic("copysign", x)
 
 
