@@ -28,5 +28,5 @@ $(DEMO)/.installed: pyproject.toml
 
 $(DEV)/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(DEV)/pip install -q -e '.[dev]'
+	$(DEV)/pip install -q --no-compile -e '.[dev]'
 	touch $@

@@ -2,24 +2,52 @@
 
 from statistics import median
 
-from benchmarks.measure import apart, compile_timed, data_folder, row, table, timed, warm_up
+from benchmarks.measure import compile_timed, data_folder, row, table, warm_up
 from tests import oracle
 
 
-def _compile(formula, domain, tol):
-    seconds, proving, result = compile_timed(formula, domain, tol=tol)
+def _compile(formula, domain, **tolerance):
+    seconds, _, result = compile_timed(formula, domain, **tolerance)
     if result:
-        assert oracle.error(result, formula, domain, "relu", 1000) <= tol, formula
-    return seconds, proving, result and (result.network.units, result.certificate)
+        assert oracle.error(result, formula, domain, "relu", 1000) <= result.certificate.total, (
+            formula
+        )
+    return seconds, result and (result.network.units, result.certificate.rounding_kind)
 
 
 def _growth():
-    table("Growth with a formula of 8 variables", "terms", "seconds", "MB", "units", "certificate")
-    for count in (3, 30, 300):
+    table("Growth with a formula", "formula", "terms", "seconds", "units")
+    for count in (30, 300):
         terms = (f"sin(v{k % 8}*(v{(k + 3) % 8}+{k}/{count}))" for k in range(count))
         formula, domain = "+".join(terms), {f"v{k}": (0, 1) for k in range(8)}
-        (seconds, _, (units, claim)), memory = apart(_compile, formula, domain, 1e-5 * count)
-        row(count, seconds, round(memory), units, claim.kind)
+        seconds, (units, _) = _compile(formula, domain, tol=1e-5 * count)
+        row("sines of 8 variables", count, seconds, units)
+    for count in (100, 1000):
+        domain = {f"v{k}": (0, 1) for k in range(count)}
+        seconds, (units, _) = _compile(
+            "+".join(f"{v}**2" for v in domain), domain, tol=1e-4 * count
+        )
+        row("a square of each variable", count, seconds, units)
+
+
+def _keeps_one_sign(formula, domain):
+    values = oracle.target_values(formula, domain, oracle.draw(domain, 50_000))
+    return values.min() > 0 or values.max() < 0
+
+
+def _summary(name, runs):
+    built, times = [found for _, found in runs.values() if found], [s for s, _ in runs.values()]
+    rounding, units = sum(kind == "proved" for _, kind in built), median(u for u, _ in built)
+    missed = " ".join(key for key, (_, found) in runs.items() if not found)
+    row(
+        name,
+        f"{len(built)} of {len(runs)}",
+        rounding,
+        median(times),
+        max(times),
+        round(units),
+        missed,
+    )
 
 
 def main():
@@ -27,32 +55,13 @@ def main():
     _growth()
     if not (folder := data_folder()):
         return
-    formulas, notes = list(oracle.feynman(folder / "FeynmanEquations.csv")), []
-    table(
-        "The Feynman formulas",
-        *["relative tol", "compiled", "proved", "median seconds", "most seconds", "median units"],
-        *["median bound / measured", "median proof / construction"],
-    )
-    medians = {}
-    for tol in (1e-3, 1e-6, 1e-9):
-        runs = {f[0]: apart(_compile, f[1], f[2], tol * f[3])[0] for f in formulas}
-        built = [run[2] for run in runs.values() if run[2]]
-        slack = [c.bound / c.measured for _, c in built if c.kind == "proved" and c.measured]
-        times = [run[0] for run in runs.values()]
-        medians[tol] = median(times)
-        counts = len(built), sum(c.kind == "proved" for _, c in built)
-        proofs = median(proving / (seconds - proving) for seconds, proving, _ in runs.values())
-        sizes = round(median(units for units, _ in built))
-        row(tol, *counts, medians[tol], max(times), sizes, median(slack), proofs)
-        for name, (_, _, found) in runs.items():
-            if not found or found[1].kind != "proved" or name in ("I.6.2", "I.9.18"):
-                state = f"{found[0]} units, {found[1].kind}" if found else "not reached"
-                notes.append(f"- {name} at {tol:g}: {state}")
-    print("", *notes, sep="\n")
-
-    from benchmarks import peers
-
-    table("40 s of training", "formula", "seconds", "relative error", "seconds / our median")
-    for name, formula, domain, size in (f for f in formulas if f[0] in ("I.6.2", "I.9.18")):
-        seconds, error = timed(peers.train, formula, domain, "relu", (64, 64), 40)
-        row(name, seconds, error / size, seconds / medians[1e-6])
+    formulas = list(oracle.feynman(folder / "FeynmanEquations.csv"))
+    headings = "proved", "rounding too", "median seconds", "most seconds", "median units", "refused"
+    table("The Feynman formulas with ReLU", "request", *headings)
+    for tol in (1e-6, 1e-9):
+        _summary(
+            f"{tol:g} of the size",
+            {n: _compile(f, d, tol=tol * size) for n, f, d, size in formulas},
+        )
+    signed = [(n, f, d) for n, f, d, _ in formulas if _keeps_one_sign(f, d)]
+    _summary("rtol=1e-4", {n: _compile(f, d, rtol=1e-4) for n, f, d in signed})

@@ -49,5 +49,6 @@ def main():
     for target, lo, hi in CASES:
         seconds, claim = _compile(target, lo, hi, 32)
         fitted = _pwlf(target, lo, hi)
-        trained = timed(peers.train, target, {"x": (lo, hi)}, "relu", (32,), 5)
+        spent, (error, _) = timed(peers.train, target, {"x": (lo, hi)}, "relu", (32,), 5)
+        trained = spent, error
         row(target, seconds, claim.bound, *fitted, *trained, min(fitted[0], trained[0]) / seconds)

@@ -1,7 +1,6 @@
 """What people do today: train in PyTorch, and run in NumPy, PyTorch or ONNX Runtime."""
 
 import contextlib
-import functools
 import itertools
 import math
 import time
@@ -9,6 +8,7 @@ import time
 import numpy as np
 import onnxruntime
 import torch
+import torch_levenberg_marquardt as tlm
 
 import netwright as nw
 from tests import oracle
@@ -85,22 +85,47 @@ def in_chunks(run, points, size=1000):
     return [run(points[k : k + size]) for k in range(0, len(points), size)]
 
 
-def _optimise(parameters, loss, seconds):
-    """Adam for 40% of the time, then L-BFGS."""
-    start, adam = time.perf_counter(), torch.optim.Adam(parameters)
-    generator = torch.Generator().manual_seed(0)
+class Perceptron(torch.nn.Module):
+    """Real parameters and values throughout, as the LM package needs: complex ones are pairs."""
+
+    def __init__(self, sizes, activation, parts):
+        super().__init__()
+        torch.manual_seed(0)
+        pairs = list(itertools.pairwise(sizes))
+        weights = [torch.randn(b, a, parts).double() / (a * parts) ** 0.5 for a, b in pairs]
+        biases = [torch.randn(b, parts).double() / 2 for _, b in pairs]
+        self.weights, self.biases = map(torch.nn.ParameterList, (weights, biases))
+        self.activation, self.parts = torch_activation(activation), parts
+
+    def forward(self, x):
+        def joined(values):
+            return values[..., 0] if self.parts == 1 else torch.complex(*values.unbind(-1))
+
+        layers = [tuple(map(joined, pair)) for pair in zip(self.weights, self.biases, strict=True)]
+        y = forward(layers, self.activation, F.linear, joined(x.unflatten(-1, (-1, self.parts))))
+        return y if self.parts == 1 else torch.cat([y.real, y.imag], -1)
+
+
+def adam_then_lbfgs(model, x, y, seconds):
+    """Adam for 40% of the time."""
+    start, adam = time.perf_counter(), torch.optim.Adam(model.parameters())
     while (spent := (time.perf_counter() - start) / (0.4 * seconds)) < 1:
         adam.param_groups[0]["lr"] = 1e-2 * 0.02**spent
+        rows = torch.randint(len(x), (256,))
         adam.zero_grad()
-        loss(torch.randint(4096, (256,), generator=generator)).backward()
+        F.mse_loss(model(x[rows]), y[rows]).backward()
         adam.step()
     lbfgs = torch.optim.LBFGS(
-        parameters, max_iter=5, tolerance_grad=0, tolerance_change=0, line_search_fn="strong_wolfe"
+        model.parameters(),
+        max_iter=5,
+        tolerance_grad=0,
+        tolerance_change=0,
+        line_search_fn="strong_wolfe",
     )
 
     def closure():
         lbfgs.zero_grad()
-        value = loss(slice(None)) * 1e4  # L-BFGS drops curvature pairs below an absolute 1e-10
+        value = F.mse_loss(model(x), y) * 1e4  # L-BFGS drops curvature pairs below 1e-10
         value.backward()
         return value
 
@@ -109,39 +134,31 @@ def _optimise(parameters, loss, seconds):
             lbfgs.step(closure)
 
 
-def train(target, domain, activation, hidden, seconds):
-    """The largest error, at fresh points, of a network trained on 4,096 scaled samples."""
+def marquardt(model, x, y, seconds):
+    """torch-levenberg-marquardt, on six points a parameter: more would only slow its steps."""
+    start, count = time.perf_counter(), 6 * sum(p.numel() for p in model.parameters())
+    damping = tlm.damping.StandardDampingStrategy(min_value=1e-16)
+    trainer = tlm.training.LevenbergMarquardtModule(
+        model, tlm.loss.MSELoss(), damping_strategy=damping, solve_method="solve"
+    )
+    while time.perf_counter() - start < seconds:
+        if trainer.training_step(x[: max(count, 500)], y[: max(count, 500)])[2]:
+            break
+
+
+def train(target, domain, activation, hidden, seconds, method=adam_then_lbfgs):
+    """The largest error at fresh points, after training on scaled ones; and the largest weight."""
     points = oracle.draw(domain, 4096 + 20_000, seed=5)
     values = oracle.target_values(target, domain, points)
-    usable = np.isfinite(values).all(axis=1)
-    points, values = points[usable], values[usable]
-    size = np.abs(values - values.mean(axis=0)).max()
-    x = torch.tensor((points - points.mean(axis=0)) / points.std(axis=0))
-    y = torch.tensor((values - values.mean(axis=0)) / size)
-    torch.manual_seed(0)
-    layers = [
-        (torch.randn(b, a, dtype=x.dtype) * (2 / a) ** 0.5, torch.randn(b, dtype=x.dtype) * 0.5)
-        for a, b in itertools.pairwise([x.shape[1], *hidden, y.shape[1]])
-    ]
-    layers[-1][0].mul_(0.1)
-    parameters = [tensor.requires_grad_() for layer in layers for tensor in layer]
-    network = functools.partial(forward, layers, torch_activation(activation), F.linear)
-    _optimise(
-        parameters,
-        lambda rows: (network(x[:4096][rows]) - y[:4096][rows]).abs().square().mean(),
-        seconds,
-    )
+    usable, parts = np.isfinite(values).all(axis=1), 1 + np.iscomplexobj(points)
+    points, values = points[usable], values[usable] - values[usable].mean(axis=0)
+    size, scaled = np.abs(values).max(), (points - points.mean(axis=0)) / points.std(axis=0)
+    x, y = (torch.tensor(a.view(float)) for a in (scaled, values / size))
+    model = Perceptron([points.shape[1], *hidden, 1], activation, parts)
+    method(model, x[:4096], y[:4096], seconds)
     with torch.no_grad():
-        misses = (network(x[4096:]) - y[4096:]).abs().nan_to_num(math.inf)
-    return float(misses.max()) * size
-
-
-SHAPES = [(16,) * 4, (64, 64)]  # narrow, and wide
-
-
-def train_best(target, domain, activation, seconds):
-    """The better of the shapes, each given the whole time: its error and its units."""
-    return min((train(target, domain, activation, s, seconds), sum(s)) for s in SHAPES)
+        misses = (model(x[4096:]) - y[4096:]).norm(dim=1).nan_to_num(math.inf)
+        return float(misses.max()) * size, max(float(p.abs().max()) for p in model.parameters())
 
 
 def trained_network(target, domain, hidden, steps):

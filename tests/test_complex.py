@@ -9,20 +9,15 @@ DISC = {"z": "disc(1)"}
 ROWS = oracle.cases("complex")
 
 
-def compile_row(row, tol):
-    domain, width = oracle.domain_of(row["domain"]), int(row["max_width"])
-    return nw.compile(row["target"], domain, tol=tol, activation=row["activation"], max_width=width)
-
-
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row["name"])
-def test_row_meets_its_tolerance_and_width_and_is_proved_at_ten_times(row):
-    tol = float(row["tol"])
-    result = compile_row(row, tol)
-    error = oracle.error(result, row["target"], oracle.domain_of(row["domain"]), row["activation"])
+def test_row_is_proved_at_its_tolerance_and_width(row):
+    tol, domain, width = float(row["tol"]), oracle.domain_of(row["domain"]), int(row["max_width"])
+    result = nw.compile(
+        row["target"], domain, tol=tol, activation=row["activation"], max_width=width
+    )
+    error = oracle.error(result, row["target"], domain, row["activation"])
     assert error <= result.certificate.bound + result.certificate.rounding <= tol
-    assert result.network.width <= int(row["max_width"])
-    if result.certificate.kind != "proved":
-        assert compile_row(row, min(10 * tol, 3e-2)).certificate.kind == "proved"
+    assert result.network.width <= width and result.certificate.kind == "proved"
 
 
 @pytest.mark.parametrize(
@@ -31,11 +26,11 @@ def test_row_meets_its_tolerance_and_width_and_is_proved_at_ten_times(row):
         ("1/z", {"z": "annulus(0.5, 2)"}, "modrelu", 1e-6, None),
         ("sin(z)*conj(z)", {"z": "disc(0.5, 3+2j)"}, "split_tanh", 1e-5, None),
         ("1e6*z*abs(z)**2", {"z": "disc(1e-3)"}, "cardioid", 1e-8, 6),
-        ("exp(I*t)*r", {"t": "0:6", "r": "1:2"}, "modrelu", 1e-6, None),
+        ("exp(I*t)*r", {"t": "0:6", "r": "1:2"}, "modrelu", 1e-7, None),
         ("z*x; x", {"z": "rectangle(-1-1j, 1+2j)", "x": "0:1"}, "kerr", 1e-7, None),
         ("a*b*conj(c)+d**2", dict.fromkeys("abcd", "disc(1)"), "polar_tanh", 1e-7, None),
         ("z**2*conj(z)", DISC, "z/(1+abs(z)**2)", 1e-7, 4),
-        ("abs(z)**2", DISC, "crelu", 1e-2, None),
+        ("abs(z)**2", DISC, "crelu", 1e-3, None),
         ("z*abs(z)", DISC, "siglog", 1e-3, 4),
         ("z**3", DISC, "z**2+conj(z)", 1e-7, None),
     ],
@@ -73,7 +68,7 @@ def test_a_carry_at_a_polar_origin_is_proved(activation):
 
 def test_a_long_chain_of_products_keeps_its_ranges():
     target = "z*exp(60*I*abs(z)**2)"
-    result = nw.compile(target, DISC, tol=1e-5, max_width=5, require_proof=False)
+    result = nw.compile(target, DISC, tol=1e-5, max_width=5, method="circuit", require_proof=False)
     assert oracle.error(result, target, DISC, "modrelu", 300) <= 1e-5
 
 
@@ -94,9 +89,9 @@ def test_min_width_is_the_analysis_width(activation):
 
 
 def test_a_callable_is_sampled():
-    result = nw.compile(lambda z: z * np.exp(2j * abs(z) ** 2), {"z": nw.Disc(1)}, tol=1e-6)
+    result = nw.compile(lambda z: z * np.exp(2j * abs(z) ** 2), {"z": nw.Disc(1)}, tol=1e-7)
     assert result.certificate.kind == "sampled"
-    assert oracle.error(result, KERR, DISC, "modrelu") <= 1e-6
+    assert oracle.error(result, KERR, DISC, "modrelu") <= 1e-7
     with pytest.raises(nw.ToleranceError, match="Give a formula") as caught:
         nw.compile(lambda z: z * z, DISC, tol=1e-4, require_proof=True)
     assert caught.value.best.certificate.kind == "sampled"

@@ -215,3 +215,7 @@ def test_the_plot_draws_the_conditions():
     result = nw.compile("exp(x)", {"x": (-INF, 0)}, tol=1e-2, within=(0, 1), through={0: 1})
     labels = [line.get_label() for axes in nw.plot(result).axes for line in axes.lines]
     assert {"range", "pinned"} <= set(labels)
+
+
+def test_an_infinite_end_is_printed_as_it_was_given():
+    assert "x=-inf:0\n" in str(nw.compile("exp(x)", {"x": "-inf:0"}, tol=1e-2))

@@ -137,3 +137,8 @@ def test_a_smooth_rectifier_makes_corners(activation, dtype, tmp_path):
         assert np.abs(misses).max() <= result.certificate.total
     nw.save(result, tmp_path / "f.npz")
     assert nw.verify(nw.load(tmp_path / "f.npz")).kind == "proved"
+
+
+def test_infinite_slopes_at_the_edge_are_proved():
+    target, domain = "sqrt(x)*sqrt(y)", {"x": "0:5", "y": "0:3"}
+    assert oracle.error(nw.compile(target, domain, tol=1e-6), target, domain, "relu") <= 1e-6

@@ -27,7 +27,7 @@ def test_every_activation_on_every_back_end(activation, dtype, tol, tmp_path):
     is_complex = "z" in oracle.CATALOGUE[activation]
     target, domain = ("abs(z)**2+z", DISC) if is_complex else ("x*y+x", dict.fromkeys("xy", "-1:1"))
     target = "(2+I)*z-1" if activation == "zrelu" else target  # it jumps, and is not universal
-    tol = max(tol, 1e-2 * (activation in ("crelu", "abs")))
+    tol = {"crelu": 1e-3, "abs": max(tol, 1e-2)}.get(activation, tol)
     result = nw.compile(target, domain, tol=tol, activation=activation, dtype=dtype)
     assert np.finfo(result.network.layers[0][0].dtype).dtype == dtype
     check_everywhere(result, target, domain, tol, tmp_path)

@@ -175,3 +175,12 @@ def test_public_controllers_agree_with_onnx_runtime(name):
             path, x.reshape([side if isinstance(side, int) else 1 for side in shape])
         )
         assert np.allclose(network(x[None]).ravel(), expected.ravel(), rtol=1e-4, atol=1e-4)
+
+
+def test_masks_are_followed_as_numbers():
+    def forward(m, z):
+        h = m.first(z)
+        quadrant = (h.real > 0) * (h.imag > 0)
+        return m.last(h * quadrant + 0.25 * (h * ~quadrant) + (h.abs() < 1).float() * h)
+
+    check_same(Model(forward, torch.complex64), POINTS * np.complex64(1 + 2j))

@@ -52,9 +52,10 @@ REAL = [*SMOOTH, "abs({})", "sqrt(1.5+cos({}))", "relu({})", "log(2+sin({}))", "
 COMPLEX = ["conj({})", "exp(-abs({})**2)", "exp(I*re({}))", "(1/(1+abs({})**2))", "({})**2"]
 
 
-def check_bound(target, domain, activation, tol, width, dtype="float64"):
+def check_bound(target, domain, activation, tol, width):
+    method = "auto" if tol > 2e-3 or list(domain) == ["x"] else "circuit"  # refining takes long
     result = nw.compile(
-        target, domain, tol=tol, activation=activation, max_width=width, dtype=dtype
+        target, domain, tol=tol, activation=activation, max_width=width, method=method
     )
     certificate, layers = result.certificate, result.network.layers
     assert certificate.kind == "proved"

@@ -128,7 +128,7 @@ def test_narrow_stays_within_tol_of_the_original(activation, sizes, region, tol,
 
 @pytest.mark.parametrize(
     ("formula", "names", "tol"),
-    [("exp(-a*b)*sin(2*c+a)", "abc", 1e-4), ("a*b*c+sin(d+f)/(2+g)+h*k", "abcdfghk", 1e-2)],
+    [("exp(-a*b)*sin(2*c+a)", "abc", 1e-4), ("a*b*c+sin(d+f)/(2+g)+h*k", "abcdfghk", 1e-3)],
 )
 def test_a_smooth_callable_is_called_few_times(formula, names, tol):
     calls, domain = [], dict.fromkeys(names, (0, 1))
@@ -144,7 +144,7 @@ def test_a_smooth_callable_is_called_few_times(formula, names, tol):
 
 def test_a_callable_that_no_polynomial_follows_is_sampled_densely():
     formula, domain = (
-        "x*y+exp(-300*((x-0.4)**2+(y-0.7)**2))/10+abs(x-y)/20",
+        "abs(x-y)+relu(x-0.9)",
         dict.fromkeys("xy", (0, 1)),
     )
     result = nw.compile(lambda x, y: oracle.value(formula, x=x, y=y), domain, tol=2e-2)

@@ -117,3 +117,12 @@ def norm(values: ArrayLike, axis: int | None = -1) -> Array:
 def limits_of(dtype: Any) -> Any:
     """NumPy's facts about a floating type, real or complex."""
     return np.finfo(np.dtype(dtype))
+
+
+def numbers(given: Any) -> Array:
+    """An array, also of a tensor that requires grad, or of a frame of nullable columns."""
+    array = np.asarray(given.numpy(force=True) if hasattr(given, "requires_grad") else given)
+    if array.dtype.kind == "O" and array.ndim:
+        array = array.astype(complex)
+        return array if array.imag.any() else array.real
+    return array

@@ -1,10 +1,11 @@
 """`explain`: what a ReLU network of one variable does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from netwright.api.arguments import DomainLike
 from netwright.arrays import Array
 from netwright.errors import InputError, check_count
 from netwright.model.domain import Domain
@@ -105,8 +106,21 @@ def _deep(network: Network, lo: float, hi: float) -> tuple[Array, Array, Array]:
     return edges[wide[1:]][bent], changes[bent], np.flatnonzero(~np.concatenate(kinked))
 
 
-def explain(network: Network | Compiled, domain: Any = None) -> Explanation:
-    """The knots, slope changes and idle units of a ReLU network of one variable on `domain`."""
+def explain(
+    network: Network | Compiled, domain: DomainLike | Sequence[float] | str | None = None
+) -> Explanation:
+    """Read a ReLU network of one variable as a polyline.
+
+    Args:
+        network: It has one real input, and an activation with one corner.
+        domain: An interval. By default, a Compiled's own.
+
+    Returns:
+        The knots, the slope changes and the idle units.
+
+    Raises:
+        InputError: The network is of another kind, or has too many pieces.
+    """
     layers = network_of(network).in_float64()
     if layers.inputs != 1 or not layers.activation.ramp:
         raise InputError(

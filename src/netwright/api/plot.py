@@ -242,7 +242,17 @@ def _curvature(explanation: Explanation) -> Figure:
 
 
 def plot(result: Compiled | Analysis | Explanation) -> Figure:
-    """A figure, not yet shown or saved."""
+    """Draw a network with its target and error, an activation, or a network's curvature.
+
+    Args:
+        result: What compile, fit, narrow, analyze or explain returned.
+
+    Returns:
+        A Matplotlib figure, not yet shown or saved.
+
+    Raises:
+        InputError: The result is of another kind.
+    """
     with quiet():
         if isinstance(result, Analysis):
             return _activation(result)

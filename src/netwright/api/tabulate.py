@@ -82,6 +82,9 @@ def tabulate(
         output: Likewise. The target saturates at this format's ends.
         lsb: The error stays under this many output steps. It must be above 0.5.
 
+    Returns:
+        The smallest table found. It is callable on codes, and saves to .npz, .c and .v.
+
     Raises:
         InputError: An argument is malformed, or the target is undefined on the domain.
         ToleranceError: No table within the limit of size could be proved.

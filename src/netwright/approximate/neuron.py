@@ -52,9 +52,16 @@ class Neuron:
         size = np.maximum(size, cancellation(self.activation.graph, parts).max(axis=0))
         return (self.eps + _CHECKER) * size + self.drift * swing + NONZERO
 
-    def reach(self, region: Region, margin: float) -> Region:
-        """The region, grown by `margin` in every direction that this field has."""
-        margin += 1e-4 * region.radius + 64 * self.eps * abs(region.center) + 1e-200
+    def reach(self, region: Region, margin: float, steepness: float = 1.0) -> Region:
+        """The region, grown by `margin` in every direction that this field has, and a little more.
+
+        `steepness` is the block's largest slope over its mean one: its values must not run away.
+        """
+        margin += (
+            min(max(0.01 / steepness, 1e3 * self.eps), 1e-4) * region.radius
+            + 64 * self.eps * abs(region.center)
+            + 1e-200
+        )
         margin *= self.room
         require(margin < 1e100, "a node's slope is too steep for floating point")
         if isinstance(region, Round):

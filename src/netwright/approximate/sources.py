@@ -15,7 +15,8 @@ from netwright.approximate.circuit.decompose import Decomposer, T, decompose
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.polynomial import fit_polynomial
 from netwright.approximate.ridge.doubling import build_doubling
-from netwright.approximate.ridge.sums import as_block, fit_ridge
+from netwright.approximate.ridge.growth import fit_ridge
+from netwright.approximate.ridge.sums import as_block
 from netwright.arrays import NONZERO, Array, finite
 from netwright.errors import OutOfReachError, require
 from netwright.expr import algebra as al

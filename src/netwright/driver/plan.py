@@ -121,6 +121,8 @@ def plan(method: Method, request: Request, log: Log) -> Iterator[Route]:
             yield Route("piecewise", partial(corridor_attempts, request))
     if method in UNIVARIATE or log.accepted or any(request.problem.endless):
         return
+    if request.problem.accuracy.shape and "piecewise" in log.obstacles:
+        return  # no polyline of that shape stays near the target, so nothing else does
     if not request.problem.accuracy.is_bounded:
         yield from _sized(request, method)
     elif method == "auto":

@@ -133,7 +133,18 @@ def read(given: str | os.PathLike[str]) -> Compiled | Network | FixedTable:
 
 
 def load(path: str | os.PathLike[str]) -> Compiled | Network | FixedTable:
-    """Read a .npz or .onnx file: a Compiled if it holds the problem, else a Network."""
+    """Read a saved result, or another tool's multilayer perceptron. No code in it runs.
+
+    Args:
+        path: A .npz or .onnx file.
+
+    Returns:
+        A Compiled or a FixedTable if the file holds its problem, and otherwise a Network.
+
+    Raises:
+        InputError: The file is damaged, newer than this release or not a perceptron, or it
+            changed after its certificate was issued.
+    """
     result = read(path)
     if not isinstance(result, Network) and not result.is_current:
         raise InputError(

@@ -34,7 +34,11 @@ def _split(text: str) -> tuple[list[Row], list[Row], bool]:
 
     tail = [line for line in text[-20_000:].splitlines() if line.strip()]
     tail = [line for line in tail if re.search(r"\d", line) and not _is_comment([line], 2)] or tail
-    dialect = clevercsv.Detector().detect("\n".join(tail[-40:]) + "\n", delimiters=list(",;\t| "))
+    # No number holds a semicolon or a tab, so one that is in every row is the delimiter.
+    sure = [mark for mark in ";\t" if all(mark in line.strip(" \t;") for line in tail[-40:])]
+    dialect = clevercsv.Detector().detect(
+        "\n".join(tail[-40:]) + "\n", delimiters=sure or list(",;\t| ")
+    )
     if dialect is None:
         raise InputError("its delimiter is unclear. Separate the columns with commas.")
     clevercsv.field_size_limit(len(text) + 1)  # a detector that fails leaves its own behind

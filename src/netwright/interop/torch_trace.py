@@ -100,6 +100,9 @@ _FORMULAS = {
     "eq": "{0}=={1}",
     "ne": "{0}!={1}",
     "where": "where({0},{1},{2})",
+    **dict.fromkeys(["bitwise_not", "logical_not"], "{0}==0"),
+    **dict.fromkeys(["bitwise_and", "logical_and"], "{0}*{1}!=0"),
+    **dict.fromkeys(["bitwise_or", "logical_or"], "abs({0})+abs({1})>0"),
     "leaky_relu": "where({0}>0,{0},{1}*{0})",
     "_prelu_kernel": "where({0}>0,{0},{1}*{0})",
     "elu": "({2}*where({0}>0,{0},{1}*(exp({3}*{0})-1)))",
@@ -185,6 +188,10 @@ def _as_array(tensor: torch.Tensor) -> Array:
     )
 
 
+def _is_mask(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype == torch.bool
+
+
 class _Tracer(TorchDispatchMode):
     def __init__(self, x: torch.Tensor) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -202,21 +209,37 @@ class _Tracer(TorchDispatchMode):
             raise UnsupportedError("it reads a tensor that was changed through another view")
         return signal
 
+    def _number(self, value: Any) -> Any:
+        """As `read`, but a mask is 1 or 0, and no longer the comparison that made it."""
+        found = self.read(value)
+        return (
+            elementwise("where({0},1,0)", [found])
+            if isinstance(found, Signal) and _is_mask(value)
+            else found
+        )
+
     def _follow(self, func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         x = self.read(args[0])
+        if name in ("mul", "add") and all(map(_is_mask, args[:2])):
+            name = "logical_and" if name == "mul" else "logical_or"
         if name in _COPYING:
             return x
         if name == "_to_copy":
             kind = kwargs.get("dtype") or args[0].dtype
             if not (kind.is_floating_point or kind.is_complex) or torch.finfo(kind).eps > self.eps:
                 raise UnsupportedError(f"it rounds to {kind}")
-            return elementwise("re({0})", [x]) if args[0].is_complex() > kind.is_complex else x
+            return (
+                elementwise("re({0})", [x])
+                if args[0].is_complex() > kind.is_complex
+                else self._number(args[0])
+            )
         if name in _REARRANGING and isinstance(x, Signal):
             places = torch.tensor(x.places, device=args[0].device)
             return x.rearranged(func(places, *args[1:], **kwargs).numpy(force=True))
         rest = func._schema.arguments[len(args) :]
         everything = [*args, *(kwargs.get(item.name, item.default_value) for item in rest)]
-        return _apply(name, list(map(self.read, everything)), self.eps)
+        values = list(map(self._number, everything))
+        return _apply(name, [x, *values[1:]] if name == "where" else values, self.eps)
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

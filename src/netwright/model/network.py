@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.arrays import Array, as_pairs, as_real_matrix, quiet
+from netwright.arrays import Array, as_pairs, as_real_matrix, numbers, quiet
 from netwright.errors import InputError
 from netwright.model.activation import Activation, Layered, as_activation, layered
 from netwright.model.domain import Domain
@@ -219,8 +219,8 @@ class Network:
     def rows(self, points: Any) -> tuple[Array, tuple[int, ...]]:
         """Points as rows, and the shape that their results should take."""
         try:
-            array = np.asarray(points)
-        except ValueError:
+            array = numbers(points)
+        except (TypeError, ValueError):
             array = np.array(None)
         if array.dtype.kind not in ("biufc" if self.activation.is_complex else "biuf"):
             kind = "numbers" if self.activation.is_complex else "real numbers"

@@ -28,7 +28,7 @@ class Problem:
         """The domain as the user gave it."""
         if not any(self.endless):
             return self.domain
-        (lo,), (hi,) = self.domain.box
+        (lo,), (hi,) = (end.tolist() for end in self.domain.box)
         ends = -math.inf if self.endless[0] else lo, math.inf if self.endless[1] else hi
         return Domain((Ray(*ends),), self.domain.names)
 

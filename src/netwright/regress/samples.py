@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netwright.arrays import Array, norm, quiet, round_up, sorted_rows
+from netwright.arrays import Array, norm, numbers, quiet, round_up, sorted_rows
 from netwright.errors import InputError, check_count
 from netwright.model.domain import MAX_VARIABLES, Domain, edge_slack, normalise, variable_name
 from netwright.model.regions import Disc, Interval, Region
@@ -20,12 +20,7 @@ _TAME = 3.0  # times the samples' largest distance from their mean
 
 def _table(given: Any, name: str) -> Array:
     try:
-        array = (
-            np.ma.filled(given * 1.0, np.nan) if np.ma.isMaskedArray(given) else np.asarray(given)
-        )
-        if array.dtype.kind == "O":
-            array = array.astype(complex)
-            array = array if array.imag.any() else array.real
+        array = np.ma.filled(given * 1.0, np.nan) if np.ma.isMaskedArray(given) else numbers(given)
     except (TypeError, ValueError):
         array = np.array("")
     if array.dtype.kind not in "biufc" or array.ndim not in (1, 2) or not array.size:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netwright.arrays import Array, norm
+from netwright.arrays import Array, norm, numbers
 from netwright.errors import InputError, printable
 from netwright.model.domain import Domain, edge_slack, variable_name
 from netwright.model.network import Network
@@ -49,7 +49,7 @@ class Compiled:
             inside = self._reach.contains(rows, slack)
         else:  # a signal's copies need no check of their own
             signals = Domain(self._reach.regions[self.signals])
-            inside = signals.contains(np.reshape(given, (len(rows), -1)), slack)
+            inside = signals.contains(np.reshape(numbers(given), (len(rows), -1)), slack)
         if np.count_nonzero(inside) < len(rows):
             row = int(inside.argmin())
             raise InputError(
@@ -69,7 +69,7 @@ class Compiled:
         ):
             return signal
         assert self.report
-        return delay(np.reshape(signal, (len(signal), -1)), taps, self.report.lookahead)
+        return delay(np.reshape(numbers(signal), (len(signal), -1)), taps, self.report.lookahead)
 
     def stream(self) -> Stream:
         """A callable for a signal in blocks. Its outputs, joined, are those of one call."""

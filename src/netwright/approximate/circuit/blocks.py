@@ -13,7 +13,8 @@ import numpy as np
 
 from netwright.activation.points import bends, round_points
 from netwright.approximate.neuron import Neuron
-from netwright.approximate.ridge.sums import as_block, fit_ridge
+from netwright.approximate.ridge.growth import fit_ridge
+from netwright.approximate.ridge.sums import as_block
 from netwright.approximate.univariate.ramps import ramp_block
 from netwright.arrays import NONZERO, Array, finite, quiet
 from netwright.errors import OutOfReachError

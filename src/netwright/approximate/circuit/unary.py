@@ -8,7 +8,8 @@ import numpy as np
 from netwright.activation.smoothness import polyharmonic_order
 from netwright.approximate.circuit import blocks, quadratics
 from netwright.approximate.neuron import Neuron
-from netwright.approximate.ridge.sums import as_block, fit_ridge
+from netwright.approximate.ridge.growth import fit_ridge
+from netwright.approximate.ridge.sums import as_block
 from netwright.approximate.univariate import piecewise
 from netwright.approximate.univariate.ramps import ramp_block
 from netwright.arrays import NONZERO, Array
@@ -117,9 +118,9 @@ def _by_corners(neuron: Neuron, target: _Target, incoming: float, frugal: bool) 
     if line is None:
         raise OutOfReachError(f"a node needs more than {piecewise.MAX_PIECES:,} linear pieces")
     lipschitz = float(np.abs(line.slopes).max()) + NONZERO
-    return Unary(
-        ramp_block(neuron, line, neuron.reach(region, 4 * incoming / lipschitz)), lipschitz, tol
-    )
+    steepness = lipschitz * region.radius / (float(np.abs(line.values).max()) + NONZERO)
+    reach = neuron.reach(region, 4 * incoming / lipschitz, steepness + NONZERO)
+    return Unary(ramp_block(neuron, line, reach), lipschitz, tol)
 
 
 def _near_corners(target: _Target) -> Array:

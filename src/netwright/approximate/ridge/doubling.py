@@ -12,7 +12,7 @@ import numpy as np
 from netwright.approximate.circuit import blocks
 from netwright.approximate.circuit.quadratics import Plan
 from netwright.approximate.neuron import Neuron
-from netwright.approximate.ridge.sums import fit_ridge
+from netwright.approximate.ridge.growth import fit_ridge
 from netwright.arrays import Array, as_pairs
 from netwright.errors import OutOfReachError
 from netwright.expr.graph import Expr

@@ -12,15 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netwright import progress
 from netwright.activation.points import bends, corners
 from netwright.approximate.neuron import Neuron
-from netwright.arrays import NONZERO, Array, as_pairs, finite, quiet
+from netwright.arrays import NONZERO, Array, as_pairs, finite
 from netwright.model.domain import Domain, normalise
 from netwright.model.program import Block, Meaning
-
-_WORK = 2.5e11  # floating-point operations before a fit settles for its best: some ten seconds
-_MOST_UNITS = 1200
 
 
 @dataclass(frozen=True)
@@ -215,83 +211,3 @@ def inputs(neuron: Neuron, domain: Domain, points: Array) -> Array:
     centre, radius = normalise(domain)
     x = np.column_stack([(points - centre) / radius, np.ones(len(points))])
     return x.astype(complex) if neuron.is_complex else x
-
-
-def _pace(history: list[tuple[int, float]], tol: float) -> float:
-    """The share of units to add: about half of what the recent rate says is still needed."""
-    count, error = history[-1]
-    before, earlier = next((pair for pair in history[::-1] if pair[0] <= count / 1.6), (0, 0.0))
-    rate = np.log(earlier / error) / np.log(count / before) if before else 0
-    return float(np.clip(0.5 * np.log(error / tol) / max(rate, 0.5), 0.05, 0.25))
-
-
-def fit_ridge(
-    neuron: Neuron,
-    domain: Domain,
-    points: Array,
-    values: Array,
-    tol: float,
-    effort: float = 1.0,
-    most: int = _MOST_UNITS,
-) -> tuple[Solution, float]:
-    """The shortest sum found within `tol` at all the points, or else the best; and its error.
-
-    Any prefix of the points must cover the domain. The error includes the units' noise.
-    """
-    x, rng = inputs(neuron, domain, points), np.random.default_rng(0)
-    y = values.astype(x.dtype)
-    emphasis, active = np.ones(len(x)), np.zeros(len(x), bool)
-    weights, work, steepest, history = x[:0], 0.0, 0.0, []
-    best: tuple[Solution, float] | None = None
-    need, adding = np.linalg.norm(y - y.mean(axis=0), axis=1) + NONZERO, 1
-    with quiet():
-        while True:
-            count = len(weights) + adding
-            active[: 60 * domain.dimension + count * (2 + x.shape[1] + domain.dimension)] = True
-            active[np.argsort(-need)[: 8 + count : 2]] = True
-            active[
-                rng.choice(len(x), 16 + count // 2, p=need**2 / (need**2).sum())
-                if need.max() > 1e-100
-                else []
-            ] = True
-            problem = LeastSquares(neuron, x[active], y[active], emphasis[active])
-            solution = problem.solve(weights)
-            spare = int(0.4 * count) * (count > 12)  # extra units, of which the best stay
-            if adding > 0:
-                shares = need[active] / need.max() + 1e-3
-                size = 100 + 6 * adding + 4 * spare
-                pool = candidates(neuron, x[active], shares, weights, size, rng)
-                steepest = max(steepest, 4 * float(np.abs(pool).max()))
-                solution = problem.grow(solution, pool, adding + spare)
-            solution = problem.prune(solution, len(solution.weights) - count)
-            solution = problem.refine(
-                solution, int(np.clip(600 / (count * x.shape[1]), 3, 8)), steepest
-            )
-            weights, work = (
-                solution.weights,
-                work + problem.work + 100.0 * problem.flops * len(x) * count + 2e8,
-            )
-            fitted = neuron(x @ weights.T) @ solution.outer[:-1] + solution.outer[-1]
-            need = (
-                np.nan_to_num(np.linalg.norm(fitted - y, axis=1), nan=1e100, posinf=1e100) + NONZERO
-            )
-            error = float(
-                need.max() + 4 * np.linalg.norm(solution.outer[:-1] * solution.noise[:, None])
-            )
-            best = (solution, error) if best is None or error < max(best[1], tol) else best
-            history.append((count, best[1]))
-            progress.report(f"ridge sum: {count} units, error {best[1]:.1e}")
-            # With symmetry, a plateau can last until there are units for a whole new degree.
-            patient = count <= (16 if domain.dimension == 1 else 90)
-            stalled = not patient and best[1] > 0.7 * min(e for k, e in history if k <= count / 2.5)
-            emphasis = emphasis**0.7 * (0.05 + need / need[active].max()) ** 0.7
-            close = error < 1.5 * tol and adding != 0  # reweighting alone may do
-            if best[1] <= tol:
-                if count < 24 or work > _WORK * effort / 2 or not (error <= tol or close):
-                    return best
-                adding = -(count // 12) if error <= tol else 0
-            elif stalled or count >= most or work > _WORK * effort:
-                return best
-            else:
-                more = min(max(1, round(_pace(history, tol) * count)), most - count)
-                adding = 0 if close else more

@@ -21,88 +21,90 @@ def fewest_links(
     """
     count = x.size
     hull_x, hull_y = np.empty((2, count + 2)), np.empty((2, count + 2))
-    first, size = np.zeros(2, np.int64), np.ones(2, np.int64)
     # Line s runs from hull 1 - s to a later contact on hull s. Mirrored for side s, it is steepest.
-    slope, contact = np.full(2, np.inf), np.zeros(2, np.int64)
-    hull_x[:, 0], hull_y[0, 0], hull_y[1, 0] = x[0], high[0], -low[0]
+    first, size, contact = np.empty(2, np.int64), np.empty(2, np.int64), np.empty(2, np.int64)
+    slope = np.empty(2)
     knots, values = np.empty(min(most, count) + 3), np.empty(min(most, count) + 3)
+
+    def end(s: int, gate: int) -> float:
+        return -low[gate] if s else high[gate]
+
+    def misses(s: int, gate: int) -> bool:
+        """Whether even the steepest line on side s passes below this gate."""
+        rest_x, rest_y = hull_x[1 - s, first[1 - s]], -hull_y[1 - s, first[1 - s]]
+        return slope[s] < np.inf and rest_y + slope[s] * (x[gate] - rest_x) < -end(1 - s, gate)
+
+    def tighten(s: int, gate: int) -> None:
+        """Turn line s down to this gate's end, rolling it along the other hull."""
+        o, y, k = 1 - s, end(s, gate), first[1 - s]
+        tangent = (y + hull_y[o, k]) / (x[gate] - hull_x[o, k])
+        if tangent < slope[s]:
+            while k + 1 < size[o] and hull_x[o, k + 1] < x[gate]:
+                further = (y + hull_y[o, k + 1]) / (x[gate] - hull_x[o, k + 1])
+                if further > tangent:
+                    break
+                k, tangent = k + 1, further
+            first[o], slope[s], contact[s] = k, tangent, gate
+
+    def extend_hull(s: int, gate: int) -> None:
+        y, k = end(s, gate), size[s]
+        while k >= first[s] + 2:
+            run, rise = hull_x[s, k - 1] - hull_x[s, k - 2], hull_y[s, k - 1] - hull_y[s, k - 2]
+            if (y - hull_y[s, k - 2]) * run > rise * (x[gate] - hull_x[s, k - 2]):
+                break
+            k -= 1
+        hull_x[s, k], hull_y[s, k], size[s] = x[gate], y, k + 1
+
+    def exit_of(s: int, gate: int, at: float, y: float, m: float) -> float:
+        """Where the line through (at, y) of slope m leaves the corridor, just before `gate`."""
+        sign = 1.0 - 2 * s
+        before = max(sign * (y + m * (x[gate - 1] - at)) + end(1 - s, gate - 1), 0.0)
+        after = -end(1 - s, gate) - sign * (y + m * (x[gate] - at))
+        share = max(before / (before + after + NONZERO), overshoot)
+        leave = x[gate - 1] + (x[gate] - x[gate - 1]) * share
+        return max(min(leave, np.nextafter(x[gate], -np.inf)), x[gate - 1])
+
+    for s in range(2):
+        first[s], size[s], contact[s], slope[s] = 0, 1, 0, np.inf
+        hull_x[s, 0], hull_y[s, 0] = x[0], end(s, 0)
     links, gate = 0, 1
-    last_x = last_y = last_slope = window_start = window_end = 0.0
+    last_x = last_y = last_slope = last_contact = 0.0  # of the link before: its exit, and so on
     while links <= most:
         blocked = -1
-        if gate < count:
-            for s in range(2):
-                rest_x, rest_y = hull_x[1 - s, first[1 - s]], -hull_y[1 - s, first[1 - s]]
-                if (
-                    slope[s] < np.inf
-                    and rest_y + slope[s] * (x[gate] - rest_x) < (low[gate], -high[gate])[s]
-                ):
-                    blocked = s
+        for s in range(2 if gate < count else 0):
+            blocked = s if misses(s, gate) else blocked
         if gate < count and blocked < 0:
             for s in range(2):
-                o, y = 1 - s, (high[gate], -low[gate])[s]
-                k = first[o]
-                tangent = (y + hull_y[o, k]) / (x[gate] - hull_x[o, k])
-                if tangent < slope[s]:
-                    while k + 1 < size[o] and hull_x[o, k + 1] < x[gate]:
-                        further = (y + hull_y[o, k + 1]) / (x[gate] - hull_x[o, k + 1])
-                        if further > tangent:
-                            break
-                        k, tangent = k + 1, further
-                    first[o], slope[s], contact[s] = k, tangent, gate
-            sides, start, stop = (0, 1), gate, gate + 1
+                tighten(s, gate)
+            for s in range(2):
+                extend_hull(s, gate)
             gate += 1
-        else:
-            # Fix a link: the extreme line, or at the end the mean of the two.
-            s = max(blocked, 0)
-            sign = 1.0 - 2 * s
-            at, y, m = (
-                hull_x[1 - s, first[1 - s]],
-                -sign * hull_y[1 - s, first[1 - s]],
-                sign * slope[s],
-            )
-            if blocked < 0:
-                y = (y + hull_y[0, first[0]] - slope[1] * (at - hull_x[0, first[0]])) / 2
-                m = (m - slope[1]) / 2
-            knot = x[0]
-            if links:
-                crossing = last_x + (y + m * (last_x - at) - last_y) / (last_slope - m)
-                knot = (
-                    min(max(crossing, window_start), window_end)
-                    if crossing == crossing
-                    else window_end
-                )
-            flatter = links > 0 and abs(last_slope) < abs(m)
-            knots[links] = knot
-            values[links] = (
-                last_y + last_slope * (knot - last_x) if flatter else y + m * (knot - at)
-            )
-            links += 1
-            if blocked < 0:
-                knots[links], values[links] = x[-1], y + m * (x[-1] - at)
-                return knots[: links + 1], values[: links + 1]
-            before = max(
-                sign * (y + m * (x[gate - 1] - at) - (low[gate - 1], high[gate - 1])[s]), 0.0
-            )
-            after = sign * ((low[gate], high[gate])[s] - y - m * (x[gate] - at))
-            share = max(before / (before + after + NONZERO), overshoot)
-            leave = x[gate - 1] + (x[gate] - x[gate - 1]) * share
-            leave = max(min(leave, np.nextafter(x[gate], -np.inf)), x[gate - 1])
-            window_start, window_end = x[contact[s]], leave
-            last_x, last_y, last_slope = leave, y + m * (leave - at), m
-            hull_x[1 - s, 0], hull_y[1 - s, 0] = leave, -sign * last_y
-            first[:], size[s], size[1 - s] = 0, 0, 1
-            sides, start, stop = (s, s), contact[s], gate
-            slope[1 - s], slope[s], contact[1 - s] = -slope[s], np.inf, gate - 1
-        for j in range(1 + (sides[0] != sides[1])):
-            s = sides[j]
-            for g in range(start, stop):
-                y, k = (high[g], -low[g])[s], size[s]
-                while k >= first[s] + 2 and (y - hull_y[s, k - 2]) * (
-                    hull_x[s, k - 1] - hull_x[s, k - 2]
-                ) <= (hull_y[s, k - 1] - hull_y[s, k - 2]) * (x[g] - hull_x[s, k - 2]):
-                    k -= 1
-                hull_x[s, k], hull_y[s, k], size[s] = x[g], y, k + 1
+            continue
+        # Fix a link: the extreme line, or at the end the mean of the two.
+        s = max(blocked, 0)
+        sign, rest = 1.0 - 2 * s, first[1 - s]
+        at, y, m = hull_x[1 - s, rest], -sign * hull_y[1 - s, rest], sign * slope[s]
+        if blocked < 0:
+            y = (y + hull_y[0, first[0]] - slope[1] * (at - hull_x[0, first[0]])) / 2
+            m = (m - slope[1]) / 2
+        knot = x[0]
+        if links:
+            crossing = last_x + (y + m * (last_x - at) - last_y) / (last_slope - m)
+            knot = min(max(crossing, last_contact), last_x) if crossing == crossing else last_x
+        flatter = links > 0 and abs(last_slope) < abs(m)
+        knots[links] = knot
+        values[links] = last_y + last_slope * (knot - last_x) if flatter else y + m * (knot - at)
+        links += 1
+        if blocked < 0:
+            knots[links], values[links] = x[-1], y + m * (x[-1] - at)
+            return knots[: links + 1], values[: links + 1]
+        last_contact, last_x = x[contact[s]], exit_of(s, gate, at, y, m)
+        last_y, last_slope = y + m * (last_x - at), m
+        hull_x[1 - s, 0], hull_y[1 - s, 0] = last_x, -sign * last_y
+        first[0], first[1], size[s], size[1 - s] = 0, 0, 0, 1
+        for passed in range(contact[s], gate):
+            extend_hull(s, passed)
+        slope[1 - s], slope[s], contact[1 - s] = -slope[s], np.inf, gate - 1
     return knots[:0], values[:0]
 
 
