@@ -17,7 +17,7 @@ def main():
             oracle.domain_of(case["domain"]),
             case["activation"],
         )
-        seconds, _, result = compile_timed(target, domain, activation=activation, **options)
+        seconds, result = compile_timed(target, domain, activation=activation, **options)
         times.append(seconds)
         if not result:
             row(case["name"], "refused", seconds, "", "", "")

@@ -7,7 +7,7 @@ from tests import oracle
 
 
 def _compile(formula, domain, **tolerance):
-    seconds, _, result = compile_timed(formula, domain, **tolerance)
+    seconds, result = compile_timed(formula, domain, **tolerance)
     if result:
         assert oracle.error(result, formula, domain, "relu", 1000) <= result.certificate.total, (
             formula

@@ -5,14 +5,13 @@ import os
 import resource
 import time
 from pathlib import Path
-from unittest import mock
 
 import numba
 
 import netwright as nw
-from netwright.driver.trial import Trial
 
 numba.set_num_threads(1)
+PATIENCE = 30  # seconds, after which a request counts as refused
 
 
 def timed(function, *arguments, **options):
@@ -47,21 +46,15 @@ def warm_up():
 
 
 def compile_timed(target, domain, **options):
-    """Seconds in all, seconds of those in the checker, and the result or None."""
-    proving, prove = [], Trial.prove
-
-    def clocked(*arguments):
-        proving.append(timed(prove, *arguments)[0])
+    """The seconds taken, and the result or None."""
 
     def attempt():
         try:
-            return nw.compile(target, domain, **options)
+            return nw.compile(target, domain, seconds=PATIENCE, **options)
         except nw.ToleranceError:
             return None
 
-    with mock.patch.object(Trial, "prove", clocked):
-        seconds, result = timed(attempt)
-    return seconds, sum(proving), result
+    return timed(attempt)
 
 
 def data_folder():

@@ -73,7 +73,7 @@ def attempt(case):
     def run():
         try:
             kinds = {"activation": case["activation"], "dtype": case.get("dtype", "float64")}
-            return nw.compile(case["target"], domain, **kinds, **options)
+            return nw.compile(case["target"], domain, seconds=PATIENCE, **kinds, **options)
         except nw.NetwrightError as error:
             return str(error)
 

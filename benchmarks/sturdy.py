@@ -14,7 +14,7 @@ EIGHT_BITS = {"split_tanh": 1e-3, "electro_optic": 1e-3, "cardioid": 5e-3, "tanh
 
 def _compile(target, domain, activation, tol, **options):
     """Seconds and the result or None, once an independent loop has confirmed its error."""
-    seconds, _, result = compile_timed(target, domain, tol=tol, activation=activation, **options)
+    seconds, result = compile_timed(target, domain, tol=tol, activation=activation, **options)
     assert not result or oracle.error(result, target, domain, activation) <= tol
     return seconds, result
 

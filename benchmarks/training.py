@@ -42,7 +42,7 @@ def at_a_size():
     table(f"{UNITS} units, against {PEER_SECONDS} s of LM", "target", "activation", *headings)
     ratios, times = [], []
     for target, domain, activation in REAL[:-1]:
-        seconds, _, result = compile_timed(target, domain, units=UNITS, activation=activation)
+        seconds, result = compile_timed(target, domain, units=UNITS, activation=activation)
         hidden, size = _hidden(result.network), _size(target, domain)
         theirs = peers.train(target, domain, activation, hidden, PEER_SECONDS, peers.marquardt)[0]
         ours = _error(result, target, domain, activation)
@@ -59,7 +59,7 @@ def at_a_tolerance():
     for target, domain, activation in REAL + COMPLEX:
         size = _size(target, domain)
         tol = size * (5e-3 if activation == "relu" else 1e-4)
-        seconds, _, result = compile_timed(target, domain, tol=tol, activation=activation)
+        seconds, result = compile_timed(target, domain, tol=tol, activation=activation)
         network, ours = result.network, _error(result, target, domain, activation)
         (lm, weight), (adam, _) = (
             peers.train(target, domain, activation, _hidden(network), 10 * seconds, method)

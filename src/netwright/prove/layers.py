@@ -105,16 +105,34 @@ class _Checker:
         self.names, self.radii = np.arange(count), pair(self.signals.spread[:count])
         self.fresh = len(self.signals.middle)  # the next unused name
         self.rows = Rows.zeros(0, count)
+        self._room = np.zeros((0, 0))  # once the matrix has grown, it is a corner of this
         self.open: dict[int, _Open] = {}
         self.pinned = np.zeros(0, int)  # the step that each extra row belongs to
         self.deviation: dict[int, Array] = {}
         self.dependent: dict[int, tuple[Array, Rows]] = {}  # an output, by its block's others
 
-    def _add_columns(self, names: Array, radii: Array, columns: Array | None = None) -> None:
-        if columns is None:
-            columns = np.zeros((len(self.rows.matrix), len(names)))
+    def _grow(self, rows: int, columns: int) -> None:
+        """Add rows and columns of zeros. Spare room saves copying the matrix for each block."""
+        matrix = self.rows.matrix
+        shape = len(matrix) + rows, matrix.shape[1] + columns
+        if matrix.base is not self._room or np.any(np.greater(shape, self._room.shape)):
+            self._room = np.zeros([size + size // 3 + 8 for size in shape])
+            self._room[: len(matrix), : matrix.shape[1]] = matrix
+        self.rows.matrix = self._room[: shape[0], : shape[1]]
+
+    def _add_columns(self, names: Array, radii: Array, columns: Array | float = 0.0) -> None:
+        self._grow(0, len(names))
+        self.rows.matrix[:, len(self.names) :] = columns
         self.names, self.radii = np.append(self.names, names), np.vstack([self.radii, radii])
-        self.rows.matrix = np.hstack([self.rows.matrix, columns])
+
+    def _pin(self, step: int, argument: Rows) -> None:
+        """Keep a block's argument as extra rows, so that it follows every change of symbols."""
+        count, rows = len(argument.matrix), self.rows
+        self._grow(count, 0)
+        rows.matrix[-count:] = argument.matrix
+        rows.constant = np.vstack([rows.constant, argument.constant])
+        rows.remainder = np.vstack([rows.remainder, argument.remainder])
+        self.pinned = np.append(self.pinned, np.full(count, step))
 
     def _keep_columns(self, kept: Array) -> None:
         self.names, self.radii = self.names[kept], self.radii[kept]
@@ -160,8 +178,8 @@ class _Checker:
         share = _shares(held[..., 0] * radii, relation[..., 0] * radii)
         leftover = dot_up(wide.size(wide.add(held, -wide.matmul(share, relation))), radii)
         leftover += wide.ERROR * (wide.size(held) @ radii)
-        sizes = np.abs(self.rows.matrix) @ self.radii[:, EXACT]
-        if not needed and np.any(leftover[:count] > 1e-4 * sizes + 2 * TINY):
+        sizes = np.inf if needed else np.abs(self.rows.matrix) @ self.radii[:, EXACT]
+        if np.any(leftover[:count] > 1e-4 * sizes + 2 * TINY):
             return  # half way through a two-layer carry, the rows are not yet sums of the outputs
         del self.open[step]
         names = self.signals.names_of(range(*self.program.first[step : step + 2]))
@@ -174,12 +192,9 @@ class _Checker:
         self.rows.remainder[:, EXACT] += leftover[:count]
         self.rows = self.rows.shifted(shift[:count])
         self.signals.make(names, item.facts.middle, item.facts.spread)
-        self._keep_columns(~own)
+        self.rows.matrix[:, own], self.names[own] = 0.0, _ERROR  # `_simplify` will drop them
         self._add_columns(names, pair(item.facts.spread), share[:count])
         self._add_columns(np.full(len(names), _ERROR), pair(error), share[:count])
-        others = self.pinned != step
-        self.rows = self.rows[np.append(np.ones(count - len(others), bool), others)]
-        self.pinned = self.pinned[others]
 
     def _close_finished(self, needed: bool) -> None:
         for step, item in list(self.open.items()):
@@ -213,8 +228,8 @@ class _Checker:
             np.zeros_like(intended.remainder),
         )
         self.deviation[step] = norm_up(argument.minus(intended, self.radii).size(self.radii), 0)
-        self.rows, count = Rows.stack([self.rows, argument]), len(facts.half)
-        self.pinned = np.append(self.pinned, np.full(count, step))
+        self._pin(step, argument)
+        count = len(facts.half)
         self._add_columns(self.fresh + np.arange(count), pair(facts.half))
         self.fresh += count + len(facts.radius)
 
@@ -293,7 +308,9 @@ class _Checker:
         values.remainder[shared] = 0
         summed = values.mapped(weight, wide.of(bias), self.radii)
         summed.remainder[:, ROUNDING] += rounding
-        self.rows = Rows.stack([summed, self.rows[len(self.rows.matrix) - len(self.pinned) :]])
+        still_open = np.flatnonzero(np.isin(self.pinned, list(self.open)))
+        self.rows = Rows.stack([summed, self.rows[still_open - len(self.pinned)]])
+        self.pinned = self.pinned[still_open]
         columns = weight[:, np.append(rows, shared)]
         columns = np.vstack([columns, np.zeros((len(self.pinned), columns.shape[1]))])
         self._add_columns(np.append(names, np.full(len(shared), _ERROR)), radii, columns)
