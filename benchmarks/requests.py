@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 import netwright as nw
-from benchmarks.measure import apart, data_folder, row, table, timed, warm_up
+from benchmarks.measure import PATIENCE, apart, data_folder, row, table, timed, warm_up
 from tests import oracle
 
 FIRST_SEED, SEEDS = int(os.environ.get("NETWRIGHT_SEED", 1000)), 100
