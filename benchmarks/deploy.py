@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from scipy import special
 
 import netwright as nw
 from benchmarks.measure import best_time, row, table, timed, warm_up
@@ -31,14 +30,6 @@ SEVERAL = [
     ("a*b/(1+c)", dict.fromkeys("abc", "0:2"), "gelu", 1e-3, "float32"),
     (oracle.BUMP, {"z": "disc(1)"}, "modrelu", 1e-4, "float64"),
     (oracle.KERR, {"z": "disc(1)"}, "split_tanh", 1e-3, "float32"),
-]
-TABLES = [
-    ("sigmoid(x)", "s3.12", "u0.16", special.expit),
-    ("tanh(x)", "s3.12", "s0.15", np.tanh),
-    ("gelu(x)", "s3.12", "s3.12", lambda x: x * special.ndtr(x)),
-    ("silu(x)", "s3.12", "s3.12", lambda x: x * special.expit(x)),
-    ("exp(x)", "s3.12", "s0.15", np.exp),
-    ("sin(pi*x)", "s0.15", "s0.15", lambda x: np.sin(np.pi * x)),
 ]
 CORTEX_M4 = "arm-none-eabi-gcc -O2 -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16"
 # In its own file, so that the call is not inlined: no more is libm's.
@@ -148,7 +139,7 @@ def integer_tables(folder):
     headings = "seconds", "bytes", "error, steps", "513 entries' error", "M4 code + data"
     table("16-bit tables, at all 65,536 codes", "target", "formats", *headings)
     codes = np.arange(-(2**15), 2**15 + 1)
-    for target, source, result, truth in TABLES:
+    for target, source, result, truth in oracle.TABLES:
         seconds, built = timed(nw.tabulate, target, input=source, output=result)
         scales = [2.0 ** int(layout.split(".")[1]) for layout in (source, result)]
         least = -(2**15) if result[0] == "s" else 0

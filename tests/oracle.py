@@ -39,6 +39,15 @@ CATALOGUE = {
     "sin": "sin(x)",
 }
 BUMP, KERR = "z*exp(-abs(z)**2)", "z*exp(2*I*abs(z)**2)"
+# 16-bit tables: the formula, its two formats, and the truth.
+TABLES = [
+    ("sigmoid(x)", "s3.12", "u0.16", special.expit),
+    ("tanh(x)", "s3.12", "s0.15", np.tanh),
+    ("gelu(x)", "s3.12", "s3.12", lambda x: x * special.ndtr(x)),
+    ("silu(x)", "s3.12", "s3.12", lambda x: x * special.expit(x)),
+    ("exp(x)", "s3.12", "s0.15", np.exp),
+    ("sin(pi*x)", "s0.15", "s0.15", lambda x: np.sin(np.pi * x)),
+]
 
 _SHARED = "exp log sqrt sin cos tan sinh cosh tanh log1p conj floor sign pi e"
 NUMPY = {name: getattr(np, name) for name in f"{_SHARED} abs where arcsin arccos arctan".split()}

@@ -10,7 +10,6 @@ import numpy as np
 import oracle
 import pytest
 from backends import build_c, on_c
-from scipy import special
 
 import netwright as nw
 from netwright.cli.app import invoke
@@ -19,12 +18,7 @@ from netwright.prove.lookup import lookups
 INF = np.inf
 STRICT = ["-pedantic", "-Wall", "-Wextra", "-Werror", "-c", "-o", "net.o"]
 TABLES = [
-    ("sigmoid(x)", "s3.12", "u0.16", special.expit),
-    ("tanh(x)", "s3.12", "s0.15", np.tanh),
-    ("gelu(x)", "s3.12", "s3.12", lambda x: x * special.ndtr(x)),
-    ("silu(x)", "s3.12", "s3.12", lambda x: x * special.expit(x)),
-    ("exp(x)", "s3.12", "s0.15", np.exp),
-    ("sin(pi*x)", "s0.15", "s0.15", lambda x: np.sin(np.pi * x)),
+    *oracle.TABLES,
     ("sqrt(v)", "u12.0", "u6.2", np.sqrt),
     ("sign(x)*3", "s3.4", "s2.5", lambda x: 3 * np.sign(x)),
     ("0*x+1", "u8.0", "u8.0", np.ones_like),

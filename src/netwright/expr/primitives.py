@@ -47,7 +47,7 @@ class Primitive:
     domain: str = ""  # it is defined where this is not negative
     breaks: tuple[str, ...] = ()  # every pole and jump lies at a zero of one of these
     names: tuple[str, ...] = ()  # in users' formulas
-    spellings: Mapping[str, str] = field(default_factory=dict)  # in "c", "onnx" and "torch"
+    spellings: Mapping[str, str] = field(default_factory=dict)  # in "onnx" and "torch"
     macro: str = ""  # for a back end with no spelling
     # The same, as operations in this very order, where algebra would undo a compensated sum.
     steps: Callable[[Any, Any], Any] | None = None
@@ -71,8 +71,8 @@ def _special(name: str) -> Callable[..., Any]:
     return function
 
 
-def _spelled(name: str, c: str = "") -> dict[str, str]:
-    return {"c": c or name, "onnx": name.capitalize(), "torch": name}
+def _spelled(name: str) -> dict[str, str]:
+    return {"onnx": name.capitalize(), "torch": name}
 
 
 def _angle(y: Any, x: Any) -> Any:
@@ -129,7 +129,7 @@ PRIMITIVES = {
         domain="1+x",
         breaks=("1+x",),
         names=("log1p",),
-        spellings={"c": "log1p", "torch": "log1p"},
+        spellings={"torch": "log1p"},
         steps=_compensated_log1p,
         inaccuracy=Inaccuracy(relative=4),
     ),
@@ -201,7 +201,7 @@ PRIMITIVES = {
         exact={Fraction(0): 0}.get,
         domain="1-x^2",
         names=("arcsin", "asin"),
-        spellings={"c": "asin", "torch": "asin"},
+        spellings={"torch": "asin"},
         macro="arg(sqrt(1-x^2)+I*x)",
         inaccuracy=Inaccuracy(relative=5, argument=0.5),
     ),
@@ -231,7 +231,7 @@ PRIMITIVES = {
         values=(0, math.inf),
         exact=abs,
         names=("abs",),
-        spellings=_spelled("abs", c="fabs"),
+        spellings=_spelled("abs"),
     ),
     "relu": Primitive(
         lambda x: np.maximum(x, 0),
