@@ -1,6 +1,9 @@
 """ReLU circuits: the AI Feynman formulas, and growth with a formula's size."""
 
+import itertools
 from statistics import median
+
+import numpy as np
 
 from benchmarks.measure import compile_timed, data_folder, row, table, warm_up
 from tests import oracle
@@ -31,7 +34,11 @@ def _growth():
 
 
 def _keeps_one_sign(formula, domain):
-    values = oracle.target_values(formula, domain, oracle.draw(domain, 50_000))
+    """Clear of 0 in the corners too, where a distance such as I.8.14 vanishes."""
+    corners = np.array(list(itertools.product(*domain.values())))
+    values = oracle.target_values(
+        formula, domain, np.vstack([corners, oracle.draw(domain, 50_000)])
+    )
     return values.min() > 0 or values.max() < 0
 
 

@@ -51,7 +51,7 @@ def compile_timed(target, domain, **options):
     def attempt():
         try:
             return nw.compile(target, domain, seconds=PATIENCE, **options)
-        except nw.ToleranceError:
+        except nw.NetwrightError:
             return None
 
     return timed(attempt)
