@@ -21,7 +21,8 @@ COMMANDS = [
     "verify bump.npz",
     "fit 10000.csv --units 10",
     "fit 1000000.csv --units 10",
-    "run gelu.onnx 1000000.csv --out y.csv",
+    "export gelu.onnx gelu.npz",
+    "run gelu.npz 1000000.csv --out y.csv",
 ]
 PANDAS = "import pandas; pandas.read_csv('1000000.csv')[['y']].to_csv('y.csv', index=False)"
 

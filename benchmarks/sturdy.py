@@ -30,6 +30,10 @@ def rows():
         arguments = case["target"], oracle.domain_of(case["domain"]), case["activation"]
         width = int(case["max_width"]) if case["max_width"] else None
         seconds, result = _compile(*arguments, float(case["tol"]), max_width=width)
+        times.append(seconds)
+        if not result:
+            row(case["name"], seconds, "missed", case["most_units"], "", "")
+            continue
         network = result.network
         row(
             case["name"],
@@ -39,7 +43,6 @@ def rows():
             result.sturdy,
             network.largest_weight,
         )
-        times.append(seconds)
         met += result.sturdy and network.units <= int(case["most_units"])
     print(f"\n{met} of {len(times)} met; median {median(times):.2g} s, most {max(times):.2g} s")
 

@@ -1,7 +1,7 @@
 """The route that fits a small dense network."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +22,9 @@ _AIM = 0.85  # of tol, on the pool: the true peaks lie a little higher, and a pr
 _WORK = 4e11  # floating-point operations, some fifteen seconds, before the ladder is left
 # Races on one rung: each one's effort, and the miss below which another is cheaper than growing.
 _RETRIES = ((1.0, 5.0), (2.0, 2.0), (2.0, 0.0))
+_FIRST_GROWN = 10  # units, from which the best smaller fit is grown before new ones are started
 _FIRST_VERDICT = 15  # units, from which a search may be given up
+_NEAR = 10.0
 _FAR = 300.0  # after a rung that misses by more, the next is skipped
 # By real dimensions: the least relative error that a small network reaches and a proof can follow.
 _REACH = {1: 1e-9, 2: 3e-8, 3: 1e-6, 4: 3e-5, 5: 2e-4, 6: 5e-4}
@@ -66,38 +68,41 @@ def _offers(fit: Fit, limits: Limits, goal: float) -> Generator[Candidate, Outco
     return False
 
 
+def _on_rung(
+    ladder: Ladder, units: int, goal: float, parent: Fit | None, work: float
+) -> Iterator[Fit]:
+    """Fits of one size: the parent grown, and then new starts while they come near enough."""
+    miss = math.inf
+    if parent and units >= _FIRST_GROWN and ladder.heirs(units, parent):
+        yield (fit := ladder.on_rung(units, goal, 0.5, parent))
+        miss = fit.peak / goal
+    for effort, near in _RETRIES:
+        yield (fit := ladder.on_rung(units, goal, effort))
+        miss = min(miss, fit.peak / goal)
+        if miss > near or ladder.work > work / 2:
+            return
+
+
 def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
     """The smallest network on the ladder that meets the tolerance."""
     problem, limits = request.problem, request.limits
     ladder = Ladder(problem, limits)
-    goal, rungs = _AIM * ladder.pool.tol / ladder.pool.scale, ladder.rungs()
-    rungs = [
-        u
-        for u in rungs
-        if min(ladder.dense(s).parameters for s in ladder.shapes(u))
-        < most_weights * ladder.terrain.parts
-    ]
+    goal, rungs = _AIM * ladder.pool.tol / ladder.pool.scale, ladder.rungs(most_weights)
     work = _WORK / (4 if has_corners(problem) else 1)  # there, more units gain little
-    misses, best = list[tuple[int, float]](), None
+    misses, best, skip = list[tuple[int, float]](), None, False
     for units in rungs:
-        if (
-            misses
-            and misses[-1][1] > _FAR
-            and misses[-1][0] == rungs[rungs.index(units) - 1]
-            and units != rungs[-1]
-        ):
+        if skip and units != rungs[-1]:
+            skip = False
             continue
         miss = math.inf
-        for effort, near in _RETRIES:
-            fit = ladder.on_rung(units, goal, effort)
+        for fit in _on_rung(ladder, units, goal, best, work):
             if fit.error <= goal and (yield from _offers(fit, limits, goal)):
                 return
             miss = min(miss, fit.peak / goal)
             best = fit if best is None or fit.rms < best.rms else best
-            if miss > near or ladder.work > work / 2:
-                break
         misses.append((units, miss))
-        if ladder.work > work or _is_hopeless(misses, rungs[-1]):
+        skip = miss > _FAR
+        if ladder.work > work or _is_hopeless(misses, rungs[-1], limits, ladder.work / work):
             break
     require(best, "no shape fits within the limits")
     if best and not limits.bits and problem.is_plain:
@@ -106,11 +111,13 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
             yield Candidate(best.network(limits), "refine")  # for the refusal's figure
 
 
-def _is_hopeless(misses: list[tuple[int, float]], most: int) -> bool:
+def _is_hopeless(misses: list[tuple[int, float]], most: int, limits: Limits, spent: float) -> bool:
     """Whether the least miss, falling by its recent power of the units, would remain."""
     units, miss = misses[-1][0], min(miss for _, miss in misses)
     earlier = [(u, m) for u, m in misses if u <= units / 2]
-    if units < _FIRST_VERDICT or not earlier:
+    first = _FIRST_VERDICT * (1.6 if limits.width <= 4 else 1)  # deep fits vary more
+    # Starts are a matter of luck, so a search that has come near goes on while it is cheap.
+    if units < first or not earlier or (miss < _NEAR and spent < 0.5):
         return False
     rate = math.log(min(m for _, m in earlier) / miss) / math.log(units / earlier[-1][0])
     doubt = 3.0 if units < 1.5 * _FIRST_VERDICT else 1.0  # small networks often sit on a plateau

@@ -14,7 +14,7 @@ from netwright.model.network import Layers, Network
 from netwright.refine.dense import Dense, padded
 from netwright.refine.marquardt import Marquardt
 from netwright.refine.pool import Pool
-from netwright.refine.start import start
+from netwright.refine.start import grown, start
 from netwright.runtime.elementwise import LANES
 
 PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS error before it
@@ -28,7 +28,14 @@ _LAWSON_PATIENCE = 6  # such rounds with no gain
 class Fit:
     """`error` is the largest on the pool, as of the last `measure`."""
 
-    def __init__(self, pool: Pool, dense: Dense, rng: np.random.Generator, limits: Limits) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        dense: Dense,
+        rng: np.random.Generator,
+        limits: Limits,
+        parent: Marquardt | None = None,
+    ) -> None:
         self.pool, self.rng, self.sigma = pool, rng, 8 * limits.eps
         count = _ROWS * dense.parameters / (dense.terrain.parts * dense.sizes[-1])
         count = np.clip(count, 48 * pool.problem.domain.dimension, pool.spread)
@@ -36,7 +43,10 @@ class Fit:
         self.emphasis, self.error = np.ones(len(self.rows)), math.inf
         self.points, self.polished = pool.batch(self.rows, self.emphasis), False
         dense = replace(dense, rounding=_ANNEALING[0] * dense.terrain.rounded)
-        self.solver = Marquardt(dense, start(dense, self.points.x, rng))
+        x = self.points.x
+        self.solver = Marquardt(
+            dense, grown(dense, parent.dense, parent.w, x, rng) if parent else start(dense, x, rng)
+        )
         if limits.weight < math.inf:
             self.solver.limit(
                 limits.weight * (1 - 1e-6) / dense.terrain.parts**0.5 / pool.units_of(dense)

@@ -42,43 +42,36 @@ class Ladder:
 
     def shapes(self, units: int) -> list[Hidden]:
         """The few shallowest that fit the limits. One hidden layer suits only small problems."""
-        least = max(math.ceil(units / self.limits.width), 1)
-        depths = range(
-            least,
-            int(
-                min(
-                    least + (3 if least < 3 else 1), self.limits.depth, 4 if least < 3 else math.inf
-                )
-            ),
-        )
-        bottleneck = min(len(self.problem.domain.regions) + 1, 3, self.limits.width)
-        found = [
-            even_split(units, depth)
-            for depth in depths
-            if depth == least or units >= depth * bottleneck
-        ]
-        if (
-            least == 1
-            and len(found) > 1
-            and units > 8
-            and self.problem.domain.dimension > 1
-            and not self.terrain.rounded
-        ):
+        domain, least = self.problem.domain, max(math.ceil(units / self.limits.width), 1)
+        bottleneck = min(len(domain.regions) + 1, 3, self.limits.width)
+        depths = [least, *(d for d in range(least + 1, 4) if units >= d * bottleneck)]
+        found = [even_split(units, depth) for depth in depths if depth < self.limits.depth]
+        large = units > 8 and domain.dimension > 1 and not self.terrain.rounded
+        if least == 1 and len(found) > 1 and large:
             found = found[1:]
         return [shape for shape in found if self.dense(shape).parameters <= _MOST_PARAMETERS]
 
-    def rungs(self) -> list[int]:
-        most = self.limits.units or math.inf
-        most = min(most, self.limits.width * (self.limits.depth - 1))
-        rungs = [units for units in _RUNGS if units < most] + (
-            [int(most)] if most < math.inf else []
-        )
-        return [units for units in rungs if self.shapes(units)]
+    def rungs(self, most_weights: float = math.inf) -> list[int]:
+        """The sizes that have a shape within the limits, and with fewer weights than this."""
+        most = min(self.limits.units or math.inf, self.limits.width * (self.limits.depth - 1))
+        rungs = [units for units in _RUNGS if units < most]
+        if most < math.inf:
+            rungs.append(int(most))
+        parameters = most_weights * self.terrain.parts
+        return [
+            u for u in rungs if any(self.dense(s).parameters < parameters for s in self.shapes(u))
+        ]
 
-    def race(self, shapes: list[Hidden], starts: int, steps: int) -> Fit:
+    def race(self, shapes: list[Hidden], starts: int, steps: int, parent: Fit | None) -> Fit:
         """Successive halving."""
         fits = [
-            Fit(self.pool, self.dense(shapes[k % len(shapes)]), self.rng, self.limits)
+            Fit(
+                self.pool,
+                self.dense(shapes[k % len(shapes)]),
+                self.rng,
+                self.limits,
+                parent and parent.solver,
+            )
             for k in range(starts)
         ]
         self.fits += fits
@@ -105,11 +98,20 @@ class Ladder:
         if fit.rms * 0.8 * PEAK <= goal or not goal:
             fit.polish(goal, 40)
 
-    def on_rung(self, units: int, goal: float, effort: float) -> Fit:
+    def heirs(self, units: int, parent: Fit) -> list[Hidden]:
+        """The shapes that a fit can grow into: those with as many layers, and none narrower."""
+        if self.terrain.rounded or self.limits.bits:  # annealing or rounding would undo its fit
+            return []
+        old = parent.solver.dense.sizes[1:-1]
+        return [
+            s for s in self.shapes(units) if len(s) == len(old) and min(np.subtract(s, old)) >= 0
+        ]
+
+    def on_rung(self, units: int, goal: float, effort: float, parent: Fit | None = None) -> Fit:
         """The best fit found with this many units. A `goal` of 0 asks for the least error."""
-        shapes, bits = self.shapes(units), self.limits.bits
+        shapes, bits = self.heirs(units, parent) if parent else self.shapes(units), self.limits.bits
         starts = round(effort * (8 if self.terrain.rounded else 4))
-        fit = self.race(shapes, max(starts, len(shapes)), 6 if self.terrain.rounded else 30)
+        fit = self.race(shapes, max(starts, len(shapes)), 6 if self.terrain.rounded else 30, parent)
         progress.report(f"refine: {units} units, RMS error {fit.rms * self.pool.scale:.1e}")
         self.pursue(fit, goal / 3 if bits else goal, round(20 * effort))
         if bits and (fit.rms * PEAK <= goal or not goal):
