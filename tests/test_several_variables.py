@@ -149,3 +149,12 @@ def test_a_callable_that_no_polynomial_follows_is_sampled_densely():
     )
     result = nw.compile(lambda x, y: oracle.value(formula, x=x, y=y), domain, tol=2e-2)
     assert oracle.error(result, formula, domain, "relu", 20_000) <= 2e-2
+
+
+@pytest.mark.parametrize(("formula", "ends"), [("x*y", (2, 2)), ("exp(I*x*y)", (0, 1))])
+def test_a_callable_may_have_a_fixed_variable_or_complex_values(formula, ends):
+    domain, activation = {"x": ends, "y": (0, 1)}, "split_tanh" if "I" in formula else "relu"
+    result = nw.compile(
+        lambda x, y: oracle.value(formula, x=x, y=y), domain, tol=1e-4, activation=activation
+    )
+    assert oracle.error(result, formula, domain, activation) <= 1e-4

@@ -72,6 +72,8 @@ class _Line:
         return replace(self, n=self.n * 3 // 2) if tail > tol and self.n < 300 else self
 
     def fit(self, values: Array, tol: float) -> Expr:
+        if self.lo == self.hi:
+            return al.complex_number(complex(values[0]))
         return series(
             onto_unit(self.coordinate, self.lo, self.hi), chop(chebyshev_coefficients(values), tol)
         )

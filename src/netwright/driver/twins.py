@@ -15,7 +15,7 @@ from netwright.driver.outcome import Route
 from netwright.driver.request import Candidate, Request
 from netwright.errors import NetwrightError
 from netwright.lower.embed import embed, magnified
-from netwright.model.activation import as_activation
+from netwright.model.activation import Activation, as_activation
 from netwright.model.limits import Limits
 from netwright.model.network import Network
 from netwright.model.problem import Problem
@@ -53,29 +53,29 @@ def _in_crelu(request: Request) -> Iterator[Route]:
     yield from _routes(Construction(twin, outward, goal.domain.coordinates), problem, limits)
 
 
+def _magnification(real: Network, problem: Problem, activation: Activation) -> float:
+    """The least at which the rounded corners no longer show. Few samples meet a corner, so this
+    moves every unit by as much as one can."""
+    points, (first, *later) = problem.domain.sample(500, 0), real.in_float64().layers
+    exact = real.in_float64()(points)
+    for factor in _MAGNIFICATIONS.tolist():
+        shift = distance_from_relu(activation) / factor
+        moved = Network(
+            [first, *((w, b + shift * np.abs(w).sum(axis=1)) for w, b in later)], "relu"
+        )
+        if _UNSEEN * norm(moved(points) - exact).max() <= problem.accuracy.limit:
+            break
+    return factor
+
+
 def _in_rectifier(request: Request) -> Iterator[Route]:
     (problem, displaced), limits = stand_in(request.problem), request.limits
 
     def outward(real: Candidate) -> Candidate:
-        """Magnified until the rounded corners no longer show."""
         assert real.witness
-        points, exact = problem.domain.sample(500, 0), real.network.in_float64()
-        for factor in _MAGNIFICATIONS.tolist():
-            # Few samples meet a rounded corner, so move every unit by as much as one can.
-            shift = distance_from_relu(limits.activation) / factor
-            moved = Network(
-                [
-                    (w, b + shift * np.abs(w).sum(axis=1) * (k > 0))
-                    for k, (w, b) in enumerate(exact.layers)
-                ],
-                "relu",
-            )
-            if _UNSEEN * norm(moved(points) - exact(points)).max() <= problem.accuracy.limit:
-                break
-        network, witness = (
-            magnified(real.network, limits.activation, factor),
-            replace(real.witness, magnification=factor),
-        )
+        factor = _magnification(real.network, problem, limits.activation)
+        witness = replace(real.witness, magnification=factor)
+        network = magnified(real.network, limits.activation, factor)
         return displaced(replace(real, network=network, witness=witness))
 
     return _routes(Construction(problem, outward), problem, limits)

@@ -15,6 +15,7 @@ def embed(real: Network, domain: Domain, activation: Activation) -> Network:
     A first unit's real part is a x + b y = Re((a - i b) z). Its imaginary part cannot be 0, so
     its bias holds that below 0, where the activation drops it.
     """
+    require(real.depth > 1, "it has no hidden layer")
     (weight, bias), *hidden, (outer, offset) = real.layers
     inner = np.conj(domain.points(weight)).astype(np.result_type(real.dtype, 1j))
     reach = np.abs(inner) @ [2 * (abs(r.center) + r.radius) for r in domain.regions]
@@ -29,6 +30,7 @@ def embed(real: Network, domain: Domain, activation: Activation) -> Network:
 
 def magnified(real: Network, activation: Activation, factor: float) -> Network:
     """For an activation f that stays near relu, like softplus: f(k p) / k tends to relu(p)."""
+    require(real.depth > 1, "it has no hidden layer")
     (weight, bias), *hidden, (outer, offset) = real.layers
     with quiet():
         layers = [(weight * factor, bias * factor), *((w, b * factor) for w, b in hidden)]

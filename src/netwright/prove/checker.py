@@ -67,7 +67,7 @@ class WitnessChecker:
             if witness.twin and isinstance(goal, Formulas):
                 self._outward = goal.domain.points
                 network, goal = real_twin(network, goal.domain), twin_goal(goal)
-            if witness.magnification:
+            elif witness.magnification:
                 network, self._arithmetic, self._blur = unmagnified(network, witness.magnification)
             check_witness(witness, network, goal.domain)
         self.network, self.goal, self.witness = network, goal, witness

@@ -170,7 +170,7 @@ class Polynomial:
 
     def promising(self, children: list[Term], x: Array, y: Array) -> list[Term]:
         """Those that would lower the error at these samples most, the best first."""
-        table = self._tables(x)[0][1]
+        table = self._tables(x.astype(np.result_type(x, y)))[0][1]
         return _screen(children, self.terms, table, table, y - self(x))
 
 

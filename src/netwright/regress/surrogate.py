@@ -87,11 +87,8 @@ def surrogate(problem: Problem) -> Surrogate | None:
     # A product of several variables may matter though none of its factors does.
     factors = range(0, 2 * len(domain.regions), 2)
     products = [t for n in range(len(factors) + 1) for t in itertools.combinations(factors, n)]
-    survey, terms, history = (
-        _Survey(problem),
-        [*products[:1], *_children([()], domain.real)],
-        list[float](),
-    )
+    survey, history = _Survey(problem), list[float]()
+    terms = [(), *_children([()], domain.real)]
     survey.more(_CHECKS)
     while len(terms) <= _MOST_TERMS:
         model = survey.fitted(terms)
