@@ -13,7 +13,7 @@ import numpy as np
 from netwright import progress
 from netwright.approximate.sources import MOST_ON_A_GRID
 from netwright.arrays import Array, norm
-from netwright.model.domain import unit_samples
+from netwright.model.domain import Domain, unit_samples
 from netwright.model.problem import Problem
 from netwright.model.target import Function, Surrogate
 from netwright.refine.pool import towards_edges
@@ -31,13 +31,16 @@ _PATIENCE = 4  # rounds, in which the error must halve
 _MOST_CHILDREN = 8000
 
 
-def _children(terms: list[Term], real: tuple[bool, ...]) -> list[Term]:
+def _varying(domain: Domain) -> list[int]:
+    """The factor of each variable that is not fixed. One more is its conjugate."""
+    return [2 * k for k, region in enumerate(domain.regions) if region.radius]
+
+
+def _children(terms: list[Term], domain: Domain) -> list[Term]:
     """One degree more in a factor, or two, since an even or odd function skips every other."""
-    factors = [f for f in range(2 * len(real)) if f % 2 == 0 or not real[f // 2]]
-    steps = [
-        *((f,) for f in factors),
-        *((f, f if real[f // 2] else f | 1) for f in factors if f % 2 == 0),
-    ]
+    steps: list[Term] = []
+    for f in _varying(domain):
+        steps += [(f,), (f, f)] if domain.real[f // 2] else [(f,), (f + 1,), (f, f + 1)]
     return [tuple(sorted(term + step)) for term in terms for step in steps]
 
 
@@ -85,10 +88,10 @@ def surrogate(problem: Problem) -> Surrogate | None:
     )
     assert isinstance(goal, Function)
     # A product of several variables may matter though none of its factors does.
-    factors = range(0, 2 * len(domain.regions), 2)
+    factors = _varying(domain)
     products = [t for n in range(len(factors) + 1) for t in itertools.combinations(factors, n)]
     survey, history = _Survey(problem), list[float]()
-    terms = [(), *_children([()], domain.real)]
+    terms = [(), *_children([()], domain)]
     survey.more(_CHECKS)
     while len(terms) <= _MOST_TERMS:
         model = survey.fitted(terms)
@@ -105,7 +108,7 @@ def surrogate(problem: Problem) -> Surrogate | None:
             break
         sizes = norm(model.coefficients)
         terms = [terms[k] for k in np.argsort(-sizes) if sizes[k] > _CUT * allowed]
-        known, near = set(model.terms), dict.fromkeys(products + _children(terms, domain.real))
+        known, near = set(model.terms), dict.fromkeys(products + _children(terms, domain))
         children = [t for t in near if t not in known][:_MOST_CHILDREN]
         terms += model.promising(children, survey.x, survey.y)[: max(_LEAST_NEW, len(terms))]
     return None
