@@ -56,6 +56,7 @@ NUMPY |= {
     "im": np.imag,
     "arg": np.angle,
     "ln": np.log,
+    "atan": np.arctan,
     "erf": special.erf,
     "sigmoid": special.expit,
     "softplus": lambda x: np.logaddexp(x, 0),

@@ -19,6 +19,7 @@ from netwright.refine.search import Ladder
 from netwright.refine.terrain import is_piecewise_linear, terrain
 
 _AIM = 0.85  # of tol, on the pool: the true peaks lie a little higher, and a proof needs room
+_HEADROOM = 0.08  # past three dimensions, a proof with less takes longer than a better fit
 _WORK = 4e11  # floating-point operations, some fifteen seconds, before the ladder is left
 # Races on one rung: each one's effort, and the miss below which another is cheaper than growing.
 _RETRIES = ((1.0, 5.0), (2.0, 2.0), (2.0, 0.0))
@@ -52,8 +53,10 @@ def is_within_reach(problem: Problem, limits: Limits) -> bool:
 
 def _offers(fit: Fit, limits: Limits, goal: float) -> Generator[Candidate, Outcome, bool]:
     """Offer a fit, and polish it where the trial finds it wanting. True once it is accepted."""
-    for _ in range(3):
-        outcome = yield Candidate(fit.network(limits), "refine")
+    many = fit.pool.problem.domain.dimension > 3
+    for left in (2, 1, 0):
+        headroom = _HEADROOM if many and left else 0.0
+        outcome = yield Candidate(fit.network(limits), "refine", headroom=headroom)
         trial, tol = outcome.trial, outcome.trial.problem.accuracy.limit
         if outcome.accepted:
             return True

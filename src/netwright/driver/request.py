@@ -45,3 +45,4 @@ class Candidate:
     tol: float | None = None  # of the plain problem that it was built for, if one stood in
     # How far a search for the worst point may stop short of its peak, for this kind of network.
     unseen: float = 1.02
+    headroom: float = 0.0  # the share of tol without which a proof would take too long to try

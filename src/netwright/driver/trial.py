@@ -177,8 +177,8 @@ class Trial:
         """Prove the error if that can be done. Otherwise sample it, unless that cannot matter."""
         goal, tol = self.problem.goal, self.problem.accuracy.limit
         for make in checkers(self.network, goal, self.candidate.witness):
-            if self.worst.error > tol:
-                self.reason = "it misses the tolerance"
+            if self.worst.error > tol * (1 - self.candidate.headroom * require_proof):
+                self.reason = "it misses the tolerance, or leaves a proof no room"
             elif not self.is_proved(tol):
                 self.prove(make, tol)
         if not (require_proof or self.is_proved(tol)) and self.seen <= tol:

@@ -15,6 +15,7 @@ from netwright.refine.dense import Dense, padded
 from netwright.refine.marquardt import Marquardt
 from netwright.refine.pool import Pool
 from netwright.refine.start import grown, start
+from netwright.result.sturdiness import MOST_WEIGHT
 from netwright.runtime.elementwise import LANES
 
 PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS error before it
@@ -47,6 +48,8 @@ class Fit:
         self.solver = Marquardt(
             dense, grown(dense, parent.dense, parent.w, x, rng) if parent else start(dense, x, rng)
         )
+        if pool.problem.accuracy.is_bounded:  # past this the constructions do as well
+            self.solver.limit(np.array(0.95 * MOST_WEIGHT / dense.terrain.parts**0.5))
         if limits.weight < math.inf:
             self.solver.limit(
                 limits.weight * (1 - 1e-6) / dense.terrain.parts**0.5 / pool.units_of(dense)

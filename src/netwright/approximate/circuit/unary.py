@@ -174,7 +174,7 @@ def fit_unary(
     target = _Target(g, region, tol)
     if neuron.activation.ramp:
         return _by_corners(neuron, target, incoming, frugal)
-    curved = any(blocks.available(neuron, kind) for kind in SQUARES)
+    curved = next((kind for kind in SQUARES if blocks.available(neuron, kind)), None)
     series, error = target.polynomial()
     if curved and len(series) <= 3 and error <= tol:
         return _by_polynomial(neuron, target, series, error, incoming, frugal)
@@ -185,11 +185,8 @@ def fit_unary(
     fitted = None if spans_polynomials_only else _by_ridge(neuron, target, incoming)
     if fitted and (fitted.error <= 3 * tol or not curved):
         return fitted
-    floor = (
-        len(series) * np.abs(series[1:]).sum() * blocks.choose(neuron, "square", 0.0)[1]
-        if fitted
-        else 0.0
-    )
-    if fitted and fitted.error <= error + floor:
-        return fitted
+    if fitted and curved:
+        floor = len(series) * np.abs(series[1:]).sum() * blocks.choose(neuron, curved, 0.0)[1]
+        if fitted.error <= error + floor:
+            return fitted
     return _by_polynomial(neuron, target, series, error, incoming, frugal)
