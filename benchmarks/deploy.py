@@ -97,13 +97,13 @@ def _times(result, x, folder, batch_flags):
     return [_nanoseconds(function, x, network(x), allowed) for function in functions]
 
 
-def _cortex_m4(folder, text, entry):
+def _cortex_m4(folder, text, entry, *flags):
     """Bytes of code and constants that the function pulls into a program."""
     if not shutil.which(CORTEX_M4.split()[0]):
         return "no compiler"
     (folder / "m4.c").write_text(text)
     link = f"-ffunction-sections -fdata-sections -nostartfiles -Wl,--gc-sections,-e,{entry} -lm"
-    subprocess.run([*CORTEX_M4.split(), "m4.c", *link.split()], cwd=folder, check=True)
+    subprocess.run([*CORTEX_M4.split(), "m4.c", *flags, *link.split()], cwd=folder, check=True)
     sections = subprocess.check_output(["arm-none-eabi-size", "-A", "a.out"], cwd=folder, text=True)
     sizes = dict(line.split()[:2] for line in sections.splitlines() if line.startswith("."))
     return f"{sizes['.text']} + {int(sizes.get('.rodata', 0)) + int(sizes.get('.data', 0))}"
@@ -150,9 +150,21 @@ def integer_tables(folder):
         row(f"`{target}`", f"{source} to {result}", seconds, built.bytes, *errors, size)
 
 
+def cmsis(folder):
+    """From the source of Arm's CMSIS-DSP, in the folder that CMSIS_DSP names."""
+    if not (root := os.environ.get("CMSIS_DSP")):
+        return
+    table("CMSIS-DSP", "function", "M4 code + data")
+    tables = f"{root}/Source/CommonTables/arm_common_tables.c"
+    flags = f"-I{root}/Include", f"-I{root}/PrivateInclude", "-D__GNUC_PYTHON__"  # no CMSIS-Core
+    for name in ("arm_sin_f32", "arm_sin_q15"):
+        text = f'#include "{root}/Source/FastMathFunctions/{name}.c"'
+        row(name, _cortex_m4(folder, text, name, tables, *flags))
+
+
 def main():
     warm_up()
     nw.tabulate("cos(x)", input="s1.8", output="s1.8")
     with tempfile.TemporaryDirectory() as folder:
-        for part in (one_variable, several, integer_tables):
+        for part in (one_variable, several, integer_tables, cmsis):
             part(Path(folder))

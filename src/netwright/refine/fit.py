@@ -20,6 +20,7 @@ from netwright.runtime.elementwise import LANES
 
 PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS error before it
 _ROWS = 3  # residuals for each parameter, to start with
+_GRID_NOISE = 0.03  # of a step of the weights: what rounding leaves once the rest make up for it
 _ANNEALING = (0.3, 0.1, 0.03, 0.01, 0.0)  # the rounding of the corners, stage by stage
 _ANNEALING_STEPS = 8
 _LAWSON_STEPS = 6  # between two changes of the points' emphasis
@@ -38,6 +39,8 @@ class Fit:
         parent: Marquardt | None = None,
     ) -> None:
         self.pool, self.rng, self.sigma = pool, rng, 8 * limits.eps
+        if limits.bits:  # a fit that is far more exact than its grid has weights that cancel
+            self.sigma = max(self.sigma, _GRID_NOISE * 2.0**-limits.bits)
         count = _ROWS * dense.parameters / (dense.terrain.parts * dense.sizes[-1])
         count = np.clip(count, 48 * pool.problem.domain.dimension, pool.spread)
         self.rows = np.append(padded(np.arange(int(count))), pool.pins)
