@@ -25,7 +25,8 @@ _WORK = 4e11  # floating-point operations, some fifteen seconds, before the ladd
 _RETRIES = ((1.0, 5.0), (2.0, 2.0), (2.0, 0.0))
 _FIRST_GROWN = 10  # units, from which the best smaller fit is grown before new ones are started
 _FIRST_VERDICT = 15  # units, from which a search may be given up
-_NEAR = 10.0
+_NEAR = 10.0  # a miss that a luckier start may make up
+_SPECTRAL = 3.0  # a power of the units
 _FAR = 300.0  # after a rung that misses by more, the next is skipped
 # By real dimensions: the least relative error that a small network reaches and a proof can follow.
 _REACH = {1: 1e-9, 2: 3e-8, 3: 1e-6, 4: 3e-5, 5: 2e-4, 6: 5e-4}
@@ -123,6 +124,8 @@ def _is_hopeless(misses: list[tuple[int, float]], most: int, limits: Limits, spe
     if units < first or not earlier or (miss < _NEAR and spent < 0.5):
         return False
     rate = math.log(min(m for _, m in earlier) / miss) / math.log(units / earlier[-1][0])
+    if rate > _SPECTRAL and spent < 0.5:  # such an error falls faster than any power
+        return False
     doubt = 3.0 if units < 1.5 * _FIRST_VERDICT else 1.0  # small networks often sit on a plateau
     return bool(miss > doubt * (min(most, 2.5 * units) / units) ** (1.3 * rate))
 
