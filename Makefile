@@ -6,7 +6,7 @@ DEV = .venv/bin
 
 demo: $(DEMO)/.installed
 	$(DEMO)/netwright compile "z*exp(-abs(z)^2)" --domain "z=disc(1)" --activation cardioid \
-		--tol 1e-6 --max-width 5 --out bump.npz
+		--tol 1e-4 --max-width 5 --out bump.npz
 
 test: $(DEV)/.installed
 	$(DEV)/pytest -q -n auto --maxprocesses 4 --dist worksteal
