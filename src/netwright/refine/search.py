@@ -70,7 +70,7 @@ class Ladder:
                 self.dense(shapes[k % len(shapes)]),
                 self.rng,
                 self.limits,
-                parent and parent.solver,
+                parent.solver if parent else None,
             )
             for k in range(starts)
         ]
