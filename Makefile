@@ -2,6 +2,9 @@ PYTHON ?= python3
 DEMO = .venv-demo/bin
 DEV = .venv/bin
 
+# Without bytecode, each command that a test or benchmark starts would compile Numba anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench
 
 demo: $(DEMO)/.installed

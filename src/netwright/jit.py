@@ -1,4 +1,9 @@
-"""Numba, loaded on first use."""
+"""Numba, loaded on first use.
+
+A first run waits for Numba, which is slowest over NumPy's and Python's own functions.
+So a compiled loop allocates nothing, assigns no slices, and calls neither `min` nor `max`: its
+caller hands it the arrays to fill.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -10,7 +15,8 @@ def compile_function(function: Callable[..., Any], **options: bool) -> Any:
     """Numba's version of a function, cached on disk where some folder is writable."""
     import numba
 
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    lean = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(error_model="numpy", **lean, **options)(function)
     with contextlib.suppress(RuntimeError):  # Numba's word for "no writable folder"
         compiled.enable_caching()
     return compiled

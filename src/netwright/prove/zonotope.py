@@ -23,38 +23,36 @@ def _propagate(
     weights: Array,
     biases: Array,
     sizes: Array,
-    left: float,
-    right: float,
-    centres: Array,
-    radii: Array,
-) -> tuple[Array, Array, Array]:
-    """For each cell and output, c and the a; a bound on the rest; and how much of that each
-    coordinate causes. `weights` holds each layer's transposed matrix in turn."""
-    cells, dimension = centres.shape
-    rows, widest, outputs = 1 + dimension + _MOST_BANDS, sizes.max(), sizes[-1]
-    linear, rest = np.empty((1 + dimension, outputs, cells)), np.empty((outputs, cells))
-    blame, directions = np.zeros((dimension, cells)), np.zeros((rows, dimension))
-    x, y, extent = np.zeros((rows, widest)), np.zeros((rows, widest)), np.zeros(widest)
-    x_error, y_error, spread = np.zeros(widest), np.zeros(widest), np.zeros(widest)
-    for cell in range(cells):
+    ramp: Ramp,
+    cells: tuple[Array, Array],
+    results: tuple[Array, Array, Array],
+    scratch: tuple[Array, ...],
+) -> None:
+    """The results are, for each cell and output, c and the a; a bound on the rest; and how much
+    of that each coordinate causes. `weights` holds each layer's transposed matrix in turn."""
+    (left, right), (centres, radii), (linear, rest, blame) = ramp, cells, results
+    x, y, directions, lines = scratch
+    extent, spread, x_error, y_error = lines[0], lines[1], lines[2], lines[3]
+    dimension, rows, outputs = centres.shape[1], len(x), sizes[-1]
+    for cell in range(len(centres)):
         used, w, b = 1 + dimension, 0, 0
-        x[:used] = 0
         for k in range(dimension):
+            for s in range(used):
+                x[s, k] = 0.0
             x[0, k], x[1 + k, k], x_error[k] = centres[cell, k], radii[cell, k], 0.0
             extent[k] = abs(centres[cell, k]) + radii[cell, k]
         for layer in range(len(sizes) - 1):
             inputs, units = sizes[layer], sizes[layer + 1]
             gamma = (inputs + 2) * EPS  # each coefficient is a sum of `inputs` products
-            y[:used, :units] = 0
+            for s in range(used):
+                for i in range(units):
+                    y[s, i] = 0.0
             for i in range(units):
                 y[0, i], y_error[i], spread[i] = biases[b + i], gamma * abs(biases[b + i]), 0.0
             for j in range(inputs):
                 if extent[j] == 0:
                     continue
-                row, passed = (
-                    weights[w + j * units : w + (j + 1) * units],
-                    x_error[j] + gamma * extent[j],
-                )
+                row, passed = weights[w + j * units :], x_error[j] + gamma * extent[j]
                 for i in range(units):
                     y_error[i] += abs(row[i]) * passed
                 for s in range(used):
@@ -77,7 +75,8 @@ def _propagate(
                 if not (lo >= 0 or hi <= 0):  # activation(p) - slope p is extreme at lo, 0 or hi
                     slope = (right * hi - left * lo) / (hi - lo)
                     at_lo, at_hi = (left - slope) * lo, (right - slope) * hi
-                    least, most = min(at_lo, at_hi, 0.0), max(at_lo, at_hi, 0.0)
+                    least, most = (at_lo, at_hi) if at_lo < at_hi else (at_hi, at_lo)
+                    least, most = least * (least < 0), most * (most > 0)
                     middle, band = least / 2 + most / 2, (most - least) / 2 * UP + TINY
                 size = (abs(x[0, i]) + reach) * (
                     abs(slope) if band == 0 else abs(left) + abs(right)
@@ -91,8 +90,8 @@ def _propagate(
                     x[s, i] *= slope
                 x[0, i] += middle
                 if band != 0 and used < rows:
-                    x[used, :units] = 0
-                    x[used, i] = band
+                    for j in range(units):
+                        x[used, j] = band if j == i else 0.0
                     used += 1
                 else:
                     x_error[i] += band
@@ -102,8 +101,9 @@ def _propagate(
                 total += abs(x[s, i])
                 for k in range(dimension):
                     blame[k, cell] += abs(x[s, i]) * directions[s, k]
-            linear[:, i, cell], rest[i, cell] = x[: 1 + dimension, i], total * UP
-    return linear, rest, blame
+            for s in range(1 + dimension):
+                linear[s, i, cell] = x[s, i]
+            rest[i, cell] = total * UP
 
 
 def through_corners(
@@ -115,7 +115,10 @@ def through_corners(
     sizes = np.array([len(inputs), *(len(bias) for _, bias in layers)])
     centres = np.column_stack([x.coefficients[0] for x in inputs])
     radii = np.column_stack([x.coefficients[1 + k] for k, x in enumerate(inputs)])
-    linear, rest, blame = _propagate(weights, biases, sizes, *ramp, centres, radii)
+    rest, blame = np.empty((sizes[-1], len(radii))), np.zeros(radii.shape[::-1])
     coefficients = np.zeros((inputs[0].basis.degrees.size, *rest.shape))
-    coefficients[: len(linear)] = linear
+    rows, widest = 1 + len(inputs) + _MOST_BANDS, sizes.max()
+    shapes = (rows, widest), (rows, widest), (rows, len(inputs)), (4, widest)
+    scratch, results = tuple(map(np.zeros, shapes)), (coefficients, rest, blame)
+    _propagate(weights, biases, sizes, ramp, (centres, radii), results, scratch)
     return TaylorStack(inputs[0].basis, coefficients, rest).models(), blame

@@ -7,81 +7,71 @@ layer's parameters are (parts, units, inputs + 1): real parts, then imaginary on
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from netwright.arrays import Array
 from netwright.jit import compile_function
 from netwright.refine.terrain import Terrain
-from netwright.runtime.elementwise import LANES, elementwise
+from netwright.runtime.elementwise import elementwise
+from netwright.runtime.lanes import LANES, filled, load, store
 
-_kernel = partial(compile_function, fastmath=True)
 
-
-@_kernel
+@compile_function
 def _affine(w: Array, a: Array, z: Array) -> None:
     parts, inputs, count = a.shape
     for i in range(w.shape[1]):
-        for part in range(parts):
-            into = z[part, i]
-            into[:] = w[part, i, inputs]
+        for p in range(0, count, LANES):
+            real, imaginary = filled(w[0, i, inputs]), filled(w[parts - 1, i, inputs])
             for j in range(inputs):
-                same, real = a[part, j], w[0, i, j]
-                if parts == 1:
-                    for p in range(count):
-                        into[p] += real * same[p]
-                else:
-                    other, imaginary = a[1 - part, j], w[1, i, j] * (2 * part - 1)
-                    for p in range(count):
-                        into[p] += real * same[p] + imaginary * other[p]
+                x = load(a, (0, j, p))
+                real += x * w[0, i, j]
+                if parts == 2:
+                    y = load(a, (1, j, p))
+                    real -= y * w[1, i, j]
+                    imaginary += y * w[0, i, j] + x * w[1, i, j]
+            store(z, (parts - 1, i, p), imaginary)
+            store(z, (0, i, p), real)
 
 
-@_kernel
+@compile_function
 def _differentiate(g: Array, a: Array, rows: Array, start: int) -> None:
     """Each parameter's row of the Jacobian, from the derivatives `g` in the layer's sums."""
-    parts, inputs, count = a.shape
-    units = g.shape[1]
+    (parts, inputs, count), row = a.shape, 0
     for part in range(parts):
-        for i in range(units):
-            first = (part * units + i) * (inputs + 1)
+        for i in range(g.shape[1]):
             for j in range(inputs + 1):
-                into, own = rows[first + j, start : start + count], g[part, i]
-                if j == inputs:
-                    for p in range(count):
-                        into[p] = own[p]
-                elif parts == 1:
-                    real = a[0, j]
-                    for p in range(count):
-                        into[p] = own[p] * real[p]
-                else:
-                    real, imaginary, other, sign = a[0, j], a[1, j], g[1 - part, i], 1 - 2 * part
-                    for p in range(count):
-                        into[p] = own[p] * real[p] + sign * other[p] * imaginary[p]
+                for p in range(0, count, LANES):
+                    value = load(g, (part, i, p))
+                    if j < inputs:
+                        value *= load(a, (0, j, p))
+                        if parts == 2:
+                            other = load(g, (1 - part, i, p)) * (1 - 2.0 * part)
+                            value += other * load(a, (1, j, p))
+                    store(rows, (row, start + p), value)
+                row += 1
 
 
-@_kernel
-def _back(w: Array, g: Array, slopes: Array) -> Array:
+@compile_function
+def _back(w: Array, g: Array, slopes: Array, before: Array) -> None:
     """The derivatives in the sums of the layer before, whose activation has these slopes."""
     parts, units, count = g.shape
-    before, total = np.empty((parts, w.shape[2] - 1, count)), np.empty((parts, count))
-    for j in range(w.shape[2] - 1):
-        total[:] = 0
-        for part in range(parts):
-            into = total[part]
+    for j in range(before.shape[1]):
+        for p in range(0, count, LANES):
+            real = imaginary = filled(0.0)
             for i in range(units):
-                same, other, real = g[part, i], g[parts - 1 - part, i], w[0, i, j]
-                imaginary = w[1, i, j] * (1 - 2 * part) if parts == 2 else 0.0
-                for p in range(count):
-                    into[p] += real * same[p] + imaginary * other[p]
-        for part in range(parts):
-            into = before[part, j]
-            into[:] = 0
-            for source in range(parts):
-                carried, slope = total[source], slopes[source * parts + part, j]
-                for p in range(count):
-                    into[p] += carried[p] * slope[p]
-    return before
+                x = load(g, (0, i, p))
+                real += x * w[0, i, j]
+                if parts == 2:
+                    y = load(g, (1, i, p))
+                    real += y * w[1, i, j]
+                    imaginary += y * w[0, i, j] - x * w[1, i, j]
+            for part in range(parts):
+                value = real * load(slopes, (part, j, p))
+                if parts == 2:
+                    value += imaginary * load(slopes, (2 + part, j, p))
+                store(before, (part, j, p), value)
 
 
 def padded(rows: Array) -> Array:
@@ -103,6 +93,7 @@ class Dense:
     terrain: Terrain
     sizes: tuple[int, ...]  # the inputs, then each layer's units
     rounding: float = 0.0  # of the corners of a piecewise-linear activation
+    margins: tuple[Array, ...] = ()  # for each hidden unit, in place of the terrain's
 
     @cached_property
     def _spans(self) -> list[tuple[slice, tuple[int, int, int]]]:
@@ -120,6 +111,7 @@ class Dense:
 
     def forward(self, w: Array, x: Array) -> Pass:
         parts, graph, hidden, a = self.terrain.parts, self.terrain.graph, [], x
+        assert x.shape[2] % LANES == 0
         *inner, last = self.split(w)
         activate = elementwise(graph, parts)
         for layer in inner:
@@ -132,10 +124,14 @@ class Dense:
         _affine(last, a, outputs)
         return Pass(x, hidden, outputs)
 
-    def intrusions(self, run: Pass) -> list[Array]:
-        """For each hidden unit and point: the square of its clearance's shortfall."""
-        row = self.terrain.parts * (1 + self.terrain.parts)
-        return [np.maximum(self.terrain.margin - layer[row], 0) ** 2 for layer in run.hidden]
+    def clearances(self, run: Pass) -> list[Array]:
+        """For each hidden layer: by unit and point."""
+        return [layer[self.terrain.parts * (1 + self.terrain.parts)] for layer in run.hidden]
+
+    def shortfalls(self, run: Pass) -> list[Array]:
+        """Of the clearances from their margins. The square of one is an *intrusion*."""
+        margins = self.margins or [np.array(self.terrain.margin)] * len(run.hidden)
+        return [np.maximum(m - c, 0) for m, c in zip(margins, self.clearances(run), strict=True)]
 
     def differentiate(
         self, w: Array, run: Pass, seed: Array, into: Array, start: int, intrusion: float = 0.0
@@ -143,14 +139,17 @@ class Dense:
         """Fill columns of `into` from `start`: at each point, the gradient of sum(seed * outputs)
         plus `intrusion` times the sum of the intrusions."""
         parts, g, layers = self.terrain.parts, seed, self.split(w)
-        slopes = slice(parts, parts + parts**2)
+        slopes, shortfalls = (
+            slice(parts, parts + parts**2),
+            self.shortfalls(run) if intrusion else [],
+        )
         for k in range(len(layers) - 1, 0, -1):
             below = run.hidden[k - 1]
             _differentiate(g, below[:parts], into[self._spans[k][0]], start)
-            g = _back(layers[k], g, below[slopes])
+            after, g = g, np.empty_like(below[:parts])
+            _back(layers[k], after, below[slopes], g)
             if intrusion:
-                depth = np.maximum(self.terrain.margin - below[slopes.stop], 0)
-                g -= 2 * intrusion * depth * below[-parts:]
+                g -= 2 * intrusion * shortfalls[k - 1] * below[-parts:]
         _differentiate(g, run.inputs, into[self._spans[0][0]], start)
 
 

@@ -16,13 +16,16 @@ from netwright.refine.marquardt import Marquardt
 from netwright.refine.pool import Pool
 from netwright.refine.start import grown, start
 from netwright.result.sturdiness import MOST_WEIGHT
-from netwright.runtime.elementwise import LANES
+from netwright.runtime.lanes import LANES
 
 PEAK = 1.7  # about the largest error that reweighting leaves, over the RMS error before it
 _ROWS = 3  # residuals for each parameter, to start with
 _GRID_NOISE = 0.03  # of a step of the weights: what rounding leaves once the rest make up for it
 _ANNEALING = (0.3, 0.1, 0.03, 0.01, 0.0)  # the rounding of the corners, stage by stage
 _ANNEALING_STEPS = 8
+# In many dimensions a corner slips between the points, and a proof would crawl past it. So there
+# a unit keeps clear by this share of its own range.
+_MARGIN_OF_SPAN = 0.25
 _LAWSON_STEPS = 6  # between two changes of the points' emphasis
 _LAWSON_PATIENCE = 6  # such rounds with no gain
 
@@ -66,6 +69,12 @@ class Fit:
         return self.solver.rms
 
     def advance(self, steps: int) -> None:
+        dense = self.solver.dense
+        if dense.terrain.margin and self.pool.problem.domain.dimension > 3:
+            found = dense.clearances(dense.forward(self.solver.w, self.points.x))
+            spans = (_MARGIN_OF_SPAN * np.ptp(c, axis=1, keepdims=True) for c in found)
+            margins = tuple(np.maximum(span, dense.terrain.margin) for span in spans)
+            self.solver.dense = replace(dense, margins=margins)
         self.solver.run(self.points, steps, self.sigma)
 
     def measure(self) -> Array:

@@ -56,7 +56,7 @@ class Marquardt:
     def _at(self, w: Array, batch: Points) -> _State:
         run, intrusion = self.dense.forward(w, batch.x), np.zeros(0)
         if self.dense.terrain.margin and run.hidden:
-            total = np.concatenate(self.dense.intrusions(run)).sum(axis=0)
+            total = (np.concatenate(self.dense.shortfalls(run)) ** 2).sum(axis=0)
             intrusion = self.barrier / len(total) ** 0.5 * total
         return _State(w, run, ((run.outputs - batch.y) * batch.weights).ravel(), intrusion)
 

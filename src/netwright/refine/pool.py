@@ -11,7 +11,7 @@ from netwright.model.problem import Problem
 from netwright.model.regions import Disc, Round
 from netwright.refine.dense import Dense, from_planes, padded, to_planes
 from netwright.refine.marquardt import Points
-from netwright.runtime.elementwise import LANES
+from netwright.runtime.lanes import LANES
 
 _PIN_WEIGHT = 30.0
 _POOL = (1024, 4096, 8192, 12_288, 16_384)  # points, by real dimensions

@@ -20,32 +20,27 @@ _LARGEST = 1e300
 
 
 @jit
-def _outward(lo: Array, hi: Array) -> tuple[Array, Array]:
-    low, high = np.empty_like(lo), np.empty_like(hi)
-    for k in range(lo.size):
-        a, b = min(lo[k], _LARGEST), max(hi[k], -_LARGEST)
-        low[k] = a - abs(a) * EPS if lo[k] == lo[k] else -np.inf
-        high[k] = b + abs(b) * EPS if hi[k] == hi[k] else np.inf
-    return low, high
+def _outward(lo: Array, hi: Array, low: Array, high: Array) -> None:
+    for k in range(len(lo)):
+        a, b = _LARGEST if lo[k] > _LARGEST else lo[k], -_LARGEST if hi[k] < -_LARGEST else hi[k]
+        low[k] = a - abs(a) * EPS if a == a else -np.inf
+        high[k] = b + abs(b) * EPS if b == b else np.inf
 
 
 @jit
-def _product(a: Array, b: Array, c: Array, d: Array) -> tuple[Array, Array]:
-    low, high = np.empty_like(a), np.empty_like(a)
-    for k in range(a.size):
-        least, most = np.inf, -np.inf
-        for x in (a[k], b[k]):
-            for y in (c[k], d[k]):
-                p = 0.0 if x == 0 or y == 0 else x * y
-                least, most = min(least, p), max(most, p)
-        least, most = min(least, _LARGEST), max(most, -_LARGEST)
-        low[k], high[k] = least - abs(least) * EPS - TINY, most + abs(most) * EPS + TINY
+def _product(a: Array, b: Array, c: Array, d: Array, low: Array, high: Array) -> None:
+    for k in range(len(a)):
+        least, most = _LARGEST, -_LARGEST
+        for corner in range(4):
+            x, y = a[k] if corner & 1 else b[k], c[k] if corner & 2 else d[k]
+            p = 0.0 if (x == 0) | (y == 0) else x * y
+            least, most = p if p < least else least, p if p > most else most
+        least, most = least - abs(least) * EPS - TINY, most + abs(most) * EPS + TINY
         # Underflow cannot change a sign that the factors fix.
-        if not ((a[k] < 0 < d[k]) or (c[k] < 0 < b[k])):
-            low[k] = max(low[k], 0.0)
-        if not ((b[k] > 0 and d[k] > 0) or (a[k] < 0 and c[k] < 0)):
-            high[k] = min(high[k], 0.0)
-    return low, high
+        negative = ((a[k] < 0) & (d[k] > 0)) | ((c[k] < 0) & (b[k] > 0))
+        positive = ((b[k] > 0) & (d[k] > 0)) | ((a[k] < 0) & (c[k] < 0))
+        low[k] = least if negative | (least > 0) else 0.0
+        high[k] = most if positive | (most < 0) else 0.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,9 @@ class IntervalArray:
     @staticmethod
     def rounded(lo: Array, hi: Array) -> IntervalArray:
         """From ends that were each rounded once, without underflow. NaN means unknown."""
-        return IntervalArray(*_outward(lo, hi))
+        low, high = np.empty(lo.size), np.empty(lo.size)
+        _outward(lo, hi, low, high)
+        return IntervalArray(low, high)
 
     @staticmethod
     def of(value: Fraction, count: int) -> IntervalArray:
@@ -94,8 +91,9 @@ class IntervalArray:
         return self + -self._like(other)
 
     def __mul__(self, other: Any) -> IntervalArray:
-        other = self._like(other)
-        return IntervalArray(*_product(self.lo, self.hi, other.lo, other.hi))
+        other, low, high = self._like(other), np.empty(self.lo.size), np.empty(self.lo.size)
+        _product(self.lo, self.hi, other.lo, other.hi, low, high)
+        return IntervalArray(low, high)
 
     def __abs__(self) -> IntervalArray:
         return IntervalArray(np.maximum(np.maximum(self.lo, -self.hi), 0), self.magnitude)

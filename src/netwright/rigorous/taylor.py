@@ -27,8 +27,8 @@ class Basis:
     order: int
     degrees: Array
     exponents: Array  # a row for each coordinate
-    pairs: Array  # rows (i, j, k): monomial i times monomial j is monomial k
-    squares: Array  # the index of each t_k^2, or 0 below order 2
+    pairs: Array  # rows (i, j, k): monomial i times monomial j is monomial k; by k
+    squares: Array  # the index of each t_k^2; none below order 2
 
 
 @cache
@@ -45,102 +45,44 @@ def basis(dimension: int, order: int) -> Basis:
         for b, j in index.items()
         if len(a) + len(b) <= order
     ]
-    squares = np.array([index.get((k, k), 0) for k in range(dimension)], dtype=np.int64)
+    pairs = [*sorted(pairs, key=lambda row: row[2]), (0, 0, -1)]  # the last ends a loop
+    squares = np.array([index[k, k] for k in range(dimension) if order > 1], dtype=np.int64)
     exponents = np.array([[m.count(k) for m in monomials] for k in range(dimension)])
     return Basis(dimension, order, exponents.sum(axis=0), exponents, np.array(pairs), squares)
 
 
-@jit
-def _horner(
-    a: Array,
-    a_remainder: Array,
-    b: Array,
-    b_remainder: Array,
-    addends: Array,
-    degrees: Array,
-    pairs: Array,
-) -> tuple[Array, Array]:
-    """For each row c of `addends` in turn, a <- a * b + c. Works on 64 cells at a time."""
-    size, count = a.shape
-    order = degrees[-1]
-    result, remainder = np.empty_like(a), np.empty(count)
-    x, y, z = np.zeros((size, 64)), np.zeros((size, 64)), np.zeros((size, 64))
-    x_norm, y_tail = np.zeros((order + 1, 64)), np.zeros((order + 2, 64))
-    for start in range(0, count, 64):
-        n = min(64, count - start)
-        y_tail[:] = 0
-        for i in range(size):
-            for p in range(n):
-                x[i, p], y[i, p] = a[i, start + p], b[i, start + p]
-                y_tail[degrees[i], p] += abs(y[i, p])
-        for d in range(order - 1, -1, -1):
-            for p in range(n):
-                y_tail[d, p] += y_tail[d + 1, p]
-        for p in range(n):
-            remainder[start + p] = a_remainder[start + p]
-        for row in range(addends.shape[0]):
-            x_norm[:] = 0
-            z[:] = 0
-            for i in range(size):
-                for p in range(n):
-                    x_norm[degrees[i], p] += abs(x[i, p])
-            for m in range(pairs.shape[0]):
-                left, right, into = x[pairs[m, 0]], y[pairs[m, 1]], z[pairs[m, 2]]
-                for p in range(n):
-                    into[p] += left[p] * right[p]
-            for p in range(n):
-                k = start + p
-                z[0, p] += addends[row, k]
-                norm, dropped = 0.0, 0.0
-                for d in range(order + 1):
-                    norm += x_norm[d, p]
-                    dropped += x_norm[d, p] * y_tail[order - d + 1, p]
-                # The constant term is one product and one sum; the others have `size` at most.
-                constant = x_norm[0, p] * abs(y[0, p])
-                varying = (norm * y_tail[0, p] * (1 + 4 * size * EPS) - constant) * size
-                rounding = EPS * (constant + abs(z[0, p]) + varying)
-                carried = remainder[k] * (y_tail[0, p] + b_remainder[k]) + b_remainder[k] * norm
-                remainder[k] = (dropped + rounding + carried) * UP + TINY
-            x, z = z, x
-        for i in range(size):
-            for p in range(n):
-                result[i, start + p] = x[i, p]
-    return result, remainder
+def _horner(shape: Basis, *operands: Array) -> tuple[Array, Array]:
+    from netwright.rigorous.horner import horner  # which imports Numba
+
+    return horner(list(operands), shape.degrees, shape.pairs)
 
 
 @jit
 def _settle(
-    c: Array, remainder: Array, lo: Array, hi: Array, squares: Array
-) -> tuple[Array, Array]:
+    c: Array, remainder: Array, lo: Array, hi: Array, squares: Array, low: Array, high: Array
+) -> None:
     """Meet [lo, hi] with the polynomial's range. A model worse than that becomes a constant."""
     size, count = c.shape
-    low, high, spread = np.empty(count), np.empty(count), np.zeros(count)
     for i in range(1, size):
         for k in range(count):
-            spread[k] += abs(c[i, k])
+            high[k] += abs(c[i, k])
     for k in range(count):
-        below = above = spread[k]
-        for d in range(squares.size):
-            if squares[d]:  # a t + b t^2 has an exact range
-                a, b = abs(c[1 + d, k]), abs(c[squares[d], k])
-                saved = a + b - (a * (a / (4 * b)) if a < 2 * b else a - b)
-                if c[squares[d], k] > 0:
-                    below -= saved
-                else:
-                    above -= saved
-        slack = (
-            remainder[k] * UP + spread[k] * (size + 8 * squares.size + 8) * EPS + abs(c[0, k]) * EPS
-        )
-        low[k], high[k] = lo[k], hi[k]
-        if slack < np.inf:
-            low[k] = max(lo[k], c[0, k] - (below + slack + TINY))
-            high[k] = min(hi[k], c[0, k] + (above + slack + TINY))
-        width = high[k] - low[k]
-        if not slack < np.inf or remainder[k] > width / 2:
-            c[:, k] = 0.0
-            c[0, k] = low[k] / 2 + high[k] / 2 if width < np.inf else 0.0
-            remainder[k] = max(high[k] - c[0, k], c[0, k] - low[k]) * UP + TINY
-    return low, high
+        below = above = spread = high[k]
+        for d in range(len(squares)):  # a t + b t^2 has an exact range
+            a, bend = abs(c[1 + d, k]), c[squares[d], k]
+            b = abs(bend)
+            saved = a + b - (a * (a / (4 * b)) if a < 2 * b else a - b)
+            below, above = below - saved * (bend > 0), above - saved * (bend <= 0)
+        slack = remainder[k] * UP + (spread * (size + 8 * len(squares) + 8) + abs(c[0, k])) * EPS
+        least, most = c[0, k] - (below + slack + TINY), c[0, k] + (above + slack + TINY)
+        least, most = least if least > lo[k] else lo[k], most if most < hi[k] else hi[k]
+        low[k], high[k] = least, most
+        if not slack < np.inf or remainder[k] > (most - least) / 2:
+            for i in range(size):
+                c[i, k] = 0.0
+            c[0, k] = middle = least / 2 + most / 2 if most - least < np.inf else 0.0
+            below, above = middle - least, most - middle
+            remainder[k] = (below if below > above else above) * UP + TINY
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +99,8 @@ class TaylorModel:
         """Takes over both arrays."""
         if known is None:
             known = IntervalArray(np.full(remainder.size, -np.inf), np.full(remainder.size, np.inf))
-        lo, hi = _settle(coefficients, remainder, known.lo, known.hi, shape.squares)
+        lo, hi = np.empty(remainder.size), np.zeros(remainder.size)
+        _settle(coefficients, remainder, known.lo, known.hi, shape.squares, lo, hi)
         return TaylorModel(shape, coefficients, remainder, IntervalArray(lo, hi))
 
     @staticmethod
@@ -196,7 +139,7 @@ class TaylorModel:
     def __mul__(self, other: TaylorModel) -> TaylorModel:
         nothing, shape = np.zeros((1, self.remainder.size)), self.basis
         factors = self.coefficients, self.remainder, other.coefficients, other.remainder
-        result, remainder = _horner(*factors, nothing, shape.degrees, shape.pairs)
+        result, remainder = _horner(shape, *factors, nothing)
         known = abs(self.range) * abs(self.range) if other is self else self.range * other.range
         return TaylorModel.make(shape, result, remainder, known)
 
@@ -227,17 +170,8 @@ class TaylorModel:
         remainder = (self.remainder + EPS * np.abs(shifted[0])) * UP
         leading = np.zeros_like(shifted)
         leading[0] = series[-1]
-        addends, shape = np.ascontiguousarray(series[-2::-1]), self.basis
-        result: tuple[Array, Array] = _horner(
-            leading,
-            np.zeros_like(remainder),
-            shifted,
-            remainder,
-            addends,
-            shape.degrees,
-            shape.pairs,
-        )
-        return result
+        addends = np.ascontiguousarray(series[-2::-1])
+        return _horner(self.basis, leading, np.zeros_like(remainder), shifted, remainder, addends)
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,8 +58,7 @@ def cumsum(x: Array) -> Array:
 
 
 @jit
-def _products(weight: Array, x: Array) -> Array:
-    result = np.zeros((weight.shape[0], weight.shape[1], x.shape[2], 2))
+def _add_products(weight: Array, x: Array, result: Array) -> None:
     for batch in range(weight.shape[0]):
         for row in range(weight.shape[1]):
             into = result[batch, row]
@@ -82,6 +81,11 @@ def _products(weight: Array, x: Array) -> Array:
                 high, low = into[column, 0], into[column, 1]
                 into[column, 0] = total = high + low
                 into[column, 1] = (high - (total - (total - high))) + (low - (total - high))
+
+
+def _products(weight: Array, x: Array) -> Array:
+    result = np.zeros((*weight.shape[:2], x.shape[2], 2))
+    _add_products(weight, x, result)
     return result
 
 

@@ -13,9 +13,9 @@ from netwright.expr.graph import Expr
 from netwright.expr.rewrite import apply_graph
 from netwright.jit import compile_function
 from netwright.runtime.functions import WrittenOut
+from netwright.runtime.lanes import LANES
 from netwright.runtime.vector import Vector, cache_key
 
-LANES = 16  # every row's length must be a multiple of this
 _GRAPHS: dict[str, tuple[tuple[Expr, ...], int]] = {}  # the arguments of `elementwise`, by key
 
 
@@ -44,13 +44,13 @@ def _lanes(_typing, key, x, parameter, y, start, length):  # type: ignore[no-unt
 @cache
 def elementwise(graph: tuple[Expr, ...], inputs: int) -> Callable[[Array, float, Array], None]:
     """A function of (x, parameter, y) that fills y[k] with root k. The graph's variables are the
-    `inputs` rows of x, and then the parameter. Both arrays are contiguous, with three axes."""
+    `inputs` rows of x, and then the parameter. Both arrays are contiguous, with three axes,
+    and each row's length is a multiple of LANES."""
     key = f"{cache_key(graph)}_{inputs}"
     _GRAPHS[key] = graph, inputs
 
     def run(x: Array, parameter: float, y: Array) -> None:
         length = x.shape[1] * x.shape[2]
-        assert length % LANES == 0
         for start in range(0, length, LANES):
             _lanes(key, x, parameter, y, start, length)
 

@@ -2,18 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from netwright.arrays import Array
 from netwright.expr.graph import Expr
 
-_BLOCK_BYTES = 256  # a neuron's values in one block: eight AVX2 registers, enough to hide latency
+_BLOCK_REGISTERS = 8  # of a neuron's values in one block: enough to hide the latency of its sum
 _GROUP = 8  # units in one vector, when there is only one point
-_TASK_WORK = 2**24  # weights times points in a task: a few milliseconds, so Ctrl-C is prompt
+_TASK_WORK = 2**24  # weights times points in a task: worth a thread, and Ctrl-C is prompt
 
-Prepared = tuple[Callable[..., None], Array, Array]  # a kernel, its weights and its links
+# A kernel, its weights and its links, and how many numbers its memory must hold.
+Prepared = tuple[Callable[..., None], Array, Array, int]
+
+
+@cache
+def _register_bytes() -> int:
+    from llvmlite.binding import get_host_cpu_features
+
+    return 64 if get_host_cpu_features().get("avx512f") else 32
 
 
 class Packed:
@@ -44,22 +52,25 @@ class Packed:
         self.weights = np.stack(parts, axis=1).ravel()
         self.starts = np.searchsorted(np.concatenate(rows), np.arange(count + 1))
         self.sources, self.slots = np.concatenate(sources), np.concatenate([*slots, [0]])
-        self.counts = [count - sizes[-1], banks[1] + max(sizes[1::2]), count]  # hidden, slots, rows
+        self.hidden, self.rows, self.room = count - sizes[-1], count, banks[1] + max(sizes[1::2])
 
     def prepare(self, graph: tuple[Expr, ...], lanes: int) -> Prepared:
-        """The links are the counts; the places of the inputs and outputs; each row's start and
-        place; and each source's place. A place is an offset into the kernel's memory."""
-        from netwright.runtime.kernel import kernel
+        """The links are the counts of real inputs, real outputs, hidden rows and all rows; the
+        places of the inputs and outputs; each row's start and place; and each source's place. A
+        place is an offset into the kernel's memory."""
+        from netwright.runtime.kernel import ALIGNMENT, kernel
 
         def place(units: Array) -> Array:
             return units // self.group * lanes * len(graph) + units % self.group
 
-        first = self.slots[self.counts[0]] * self.group
+        first = self.slots[self.hidden] * self.group
         ends = place(np.append(np.arange(self.inputs), first + np.arange(self.outputs)))
         ends = np.add.outer(ends, lanes * np.arange(len(graph))).ravel()
         plan = np.stack([self.starts, place(self.slots * self.group)], axis=1).ravel()
-        links = np.concatenate([self.counts, ends, plan, place(self.sources)]).astype(np.int32)
-        return kernel(graph, lanes, self.group > 1), self.weights, links
+        counts = [self.inputs * len(graph), self.outputs * len(graph), self.hidden, self.rows]
+        links = np.concatenate([counts, ends, plan, place(self.sources)]).astype(np.int32)
+        room = self.room * lanes * len(graph) + ALIGNMENT
+        return kernel(graph, lanes, self.group > 1), self.weights, links, room
 
 
 class Engine:
@@ -68,7 +79,7 @@ class Engine:
     def __init__(self, layers: Sequence[tuple[Array, Array]], graph: tuple[Expr, ...]) -> None:
         self.layers, self.graph, self.outputs = layers, graph, len(layers[-1][1])
         self.dtype = layers[0][0].dtype
-        self.lanes = _BLOCK_BYTES // self.dtype.itemsize
+        self.lanes = _BLOCK_REGISTERS * _register_bytes() // self.dtype.itemsize
 
     @cached_property
     def packed(self) -> Packed:
@@ -85,27 +96,30 @@ class Engine:
     def __call__(self, points: Array, weights: Array | None = None) -> Array:
         """Rows of contiguous points of this dtype. `weights` may replace `packed.weights`."""
         count = len(points)
-        run, stored, links = self._for_one if count == 1 and weights is None else self._for_many
+        run, stored, links, room = (
+            self._for_one if count == 1 and weights is None else self._for_many
+        )
         weights = stored if weights is None else weights
         result = np.empty((count, self.outputs), self.dtype)
-        if count <= self.lanes or count * (links.size + 16) < _TASK_WORK // 8:
-            run(points, result, weights, links)
+        if count <= self.lanes or count * (links.size + 16) < _TASK_WORK:
+            run(points, result, weights, links, np.zeros(room, stored.dtype))
         else:
-            self._in_tasks((run, weights, links), points, result)
+            self._in_tasks((run, weights, links, room), points, result)
         return result
 
     def _in_tasks(self, prepared: Prepared, x: Array, y: Array) -> None:
         import numba
 
-        (run, weights, links), threads = prepared, numba.get_num_threads()
+        (run, weights, links, room), threads = prepared, numba.get_num_threads()
         # Several tasks a thread, so that a core that is busy elsewhere holds nothing up.
         tasks = max(len(x) * (links.size + 16) // _TASK_WORK, 4 * threads)
         step = self.lanes * -(-len(x) // (tasks * self.lanes))
         starts = iter(range(0, len(x), step))
 
         def drain() -> None:
+            memory = np.zeros(room, weights.dtype)
             for start in starts:
-                run(x[start : start + step], y[start : start + step], weights, links)
+                run(x[start : start + step], y[start : start + step], weights, links, memory)
 
         with ThreadPoolExecutor(max(threads - 1, 1)) as pool:
             helpers = [pool.submit(drain) for _ in range(threads - 1)]

@@ -15,7 +15,7 @@ from typing import Any, Self
 from netwright.expr.arb import Arb, precision
 from netwright.expr.evaluate import to_float
 from netwright.expr.interpret import Backend
-from netwright.runtime.coefficients import ERF_IS_1, erf_far, erf_near, erf_rational, interpolant
+from netwright.runtime.coefficients import ERF_IS_1, erf_rational, interpolant
 
 
 class Number(ABC):
@@ -113,9 +113,14 @@ def _exp(x: Number) -> Number:
     return (small + 1) * scale
 
 
+def _expm1(x: Number) -> Number:
+    """For x of modest size."""
+    scale, small = _exp_parts(x)
+    return small * scale + (scale - 1)
+
+
 def _tanh(x: Number) -> Number:
-    scale, small = _exp_parts(x.intrinsic("fabs").at_most(20.0) * 2)
-    grown = small * scale + (scale - 1)
+    grown = _expm1(x.intrinsic("fabs").at_most(20.0) * 2)
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
@@ -149,14 +154,19 @@ def _short_erf(x: Number) -> Number:
     return size.choose(">=", ERF_IS_1, 1, (top * size / bottom).at_most(1)).intrinsic("copysign", x)
 
 
+def _erfc_exponent(t: Any) -> Any:
+    """log(erfc(x)) / (x (x + 3)), where t = (x - 3) / (x + 3)."""
+    x = 3 * (1 + t) / (1 - t)
+    return x.erfc().log() / (x * (x + 3))
+
+
 def _erf(x: Number) -> Number:
     if not x.double:
         return _short_erf(x)
-    size = x.intrinsic("fabs").at_most(6.0)
-    square = size * size
-    near = (square - 2).polynomial(erf_near()) * size
-    tail = (x.like(1) / size - 0.33).polynomial(erf_far()) * _exp(square * -1)
-    return size.choose(">", 2, x.like(1) - tail, near).intrinsic("copysign", x)
+    size = x.intrinsic("fabs").at_most(6.0)  # from here on, erf rounds to 1
+    shifted = size + 3
+    exponent = _fit((size - 3) / shifted, _erfc_exponent, -1, 1 / 3, (20, 20)) * (size * shifted)
+    return _expm1(exponent).intrinsic("copysign", x)
 
 
 WRITTEN_OUT: dict[str, Callable[..., Number]] = {

@@ -63,6 +63,13 @@ class Vector(Number):
         return Vector(self.builder, self.builder.bitcast(word, self.value.type))
 
 
+def aligned(builder: Any, pointer: Any, size: int, kind: Any) -> Any:
+    """The next multiple of `size` bytes: a vector across two cache lines takes twice as long."""
+    word = cgutils.intp_t
+    gap = builder.and_(builder.neg(builder.ptrtoint(pointer, word)), word(size - 1))
+    return cgutils.pointer_add(builder, pointer, gap, kind)
+
+
 @cache
 def _source_digest() -> bytes:
     """Numba watches only a kernel's own file, so its key covers the others that shape it."""
