@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from netwright.activation.points import corners
 from netwright.activation.smoothness import polyharmonic_order
 from netwright.approximate.circuit.build import build_circuit, circuits
 from netwright.approximate.circuit.decompose import Decomposer, T, decompose
+from netwright.approximate.circuit.splits import Splitter, Unfuser
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.polynomial import fit_polynomial
 from netwright.approximate.ridge.doubling import build_doubling
@@ -26,10 +27,18 @@ from netwright.expr.rewrite import expand, is_polynomial, one_argument_form
 from netwright.measure.features import details
 from netwright.model.activation import Activation
 from netwright.model.domain import Domain
+from netwright.model.limits import Limits
 from netwright.model.problem import Problem
 from netwright.model.program import Builder, Form, Program
 from netwright.model.target import Formulas, Original, Surrogate
-from netwright.rigorous.identities import clamped, settled, through_logarithms
+from netwright.rigorous.identities import (
+    Facts,
+    as_lengths,
+    clamped,
+    hinged,
+    settled,
+    through_logarithms,
+)
 
 MAX_SAMPLED_DIMENSION = 5
 MOST_ON_A_GRID = 4  # dimensions in which separating the variables beats going term by term
@@ -109,6 +118,62 @@ def _logarithms(neuron: Neuron, problem: Problem, tol: float, _: Trouble) -> Ite
     )
 
 
+def _splitter(problem: Problem, activation: Activation, eps: float, balanced: bool) -> Splitter:
+    relative = problem.accuracy.limit / (problem.size + NONZERO)
+    return Splitter(balanced, Facts(problem.domain), bool(activation.ramp), relative, eps)
+
+
+def _lengths(problem: Problem, activation: Activation) -> list[Expr]:
+    assert isinstance(problem.goal, Formulas)
+    identity = as_lengths if activation.ramp else settled
+    exprs = identity(problem.goal.in_field(activation.is_complex), problem.domain)
+    return _without_branches(exprs, problem.domain)
+
+
+def _split(neuron: Neuron, problem: Problem, tol: float, _: Trouble) -> Iterator[Draft]:
+    roots = _lengths(problem, neuron.activation)
+    splitter = partial(_splitter, problem, neuron.activation, neuron.eps)
+    for style in ("wide", "frugal"):
+        yield Draft(build_circuit(neuron, roots, problem.domain, tol, style, splitter))
+
+
+def _has_splits(problem: Problem, activation: Activation, eps: float) -> bool:
+    if not isinstance(problem.goal, Formulas):
+        return False
+    splitter = _splitter(problem, activation, eps, True)
+    with contextlib.suppress(OutOfReachError):
+        decompose(_lengths(problem, activation), splitter)
+    return splitter.used
+
+
+def _iterated(neuron: Neuron, problem: Problem, tol: float, _: Trouble) -> Iterator[Draft]:
+    roots = _hinges(problem, neuron.is_complex)
+    unfuser = partial(Unfuser, facts=Facts(problem.domain))
+    for style in ("wide", "frugal"):
+        yield Draft(build_circuit(neuron, roots, problem.domain, tol, style, unfuser))
+
+
+def _hinges(problem: Problem, is_complex: bool) -> list[Expr]:
+    assert isinstance(problem.goal, Formulas)
+    exprs = hinged(problem.goal.in_field(is_complex), problem.domain)
+    return _without_branches(exprs, problem.domain)
+
+
+def _has_iterations(problem: Problem, activation: Activation) -> bool:
+    if isinstance(problem.goal, Formulas) and not activation.ramp:
+        with contextlib.suppress(OutOfReachError):
+            roots = _hinges(problem, activation.is_complex)
+            recipes = decompose(roots, Unfuser(True, Facts(problem.domain)))
+            return any(recipe.kind == "iteration" for recipe in recipes.values())
+    return False
+
+
+def _levels_off(activation: Activation) -> bool:
+    """Whether its slope settles far out. Only then can a steep unit bend in one place alone."""
+    slopes = activation.slopes(np.array([100.0, 101.3, 1000.0]))[0]
+    return bool(np.abs(slopes - slopes[0]).max() < 0.05)
+
+
 def is_wide(problem: Problem, activation: Activation) -> bool:
     """Whether some product in the formula is cheaper through logarithms."""
     goal, is_complex = problem.goal, activation.is_complex
@@ -149,7 +214,9 @@ def _ridge(neuron: Neuron, problem: Problem, tol: float, trouble: Trouble) -> It
         builder, outputs, gave_up = Builder(domain), list[int](), False
         for group in groups:
             share, wanted = tol / len(groups) ** 0.5, values[:, group]
-            solution, error = fit_ridge(neuron, domain, points, wanted, share, 1 / len(groups))
+            solution, error = fit_ridge(
+                neuron, domain, points, wanted, share, 1 / len(groups), whole=True
+            )
             block = as_block(neuron, solution, domain, reach, wanted)
             results = builder.step(block, *map(Form.of, inputs))
             builder.close(_exprs(problem, neuron.is_complex)[group], inputs, results)
@@ -185,13 +252,16 @@ SOURCES: dict[str, Source] = {
 }
 
 
-def sources(
-    names: Sequence[str], problem: Problem, activation: Activation
-) -> list[tuple[str, Source]]:
-    """By name. A circuit for a wide range is first tried through logarithms."""
+def sources(names: Sequence[str], problem: Problem, limits: Limits) -> list[tuple[str, Source]]:
+    """By name. Near poles and roots, and over wide ranges, special circuits come first."""
     found = [(name, SOURCES[name]) for name in names]
-    if "circuit" in names and is_wide(problem, activation):
+    if "circuit" in names and is_wide(problem, limits.activation):
         found.insert(0, ("circuit", _logarithms))
+    if "circuit" in names and _has_iterations(problem, limits.activation):
+        after = names.index("circuit") + len(found) - len(names) + 1
+        found.insert(after * _levels_off(limits.activation), ("circuit", _iterated))
+    if "circuit" in names and _has_splits(problem, limits.activation, limits.eps):
+        found.insert(0, ("circuit", _split))
     return found
 
 
@@ -199,7 +269,7 @@ def _circuit_units(
     exprs: tuple[Expr, ...], domain: Domain, square: float, function: float
 ) -> float:
     units = {"input": 0, "sum": 0, "function": function, "product": 2 * square}
-    recipes = decompose(_without_branches(exprs, domain), True).values()
+    recipes = decompose(_without_branches(exprs, domain), Decomposer(True)).values()
     return sum(units.get(recipe.kind, square) for recipe in recipes)
 
 

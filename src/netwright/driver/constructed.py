@@ -1,8 +1,9 @@
 """The routes that construct a program, choose a carry for it, and lower it."""
 
+import contextlib
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -63,6 +64,23 @@ def widths(problem: Problem, limits: Limits) -> list[float]:
     return [*(w for w in ladder if w <= values + 5 or w > 2 * values), 2 * widest, 4 * widest]
 
 
+@dataclass(frozen=True)
+class _Try:
+    """One build, and about how many times tol its certificate would be."""
+
+    miss: float
+    carry: Carry | None
+    aims: Aims
+    long: bool
+
+
+def _distance(trial: Trial, tol: float) -> float:
+    """With no bound to go by, a proof is taken to add a half of tol, or to fail by as much."""
+    if trial.bound < math.inf:
+        return (trial.bound + trial.measured_rounding) / tol
+    return max(trial.seen / tol, 1) + 0.5
+
+
 @dataclass
 class Construction:
     """The constructed routes for a problem. That may stand in for the user's own: then `outward`
@@ -74,7 +92,7 @@ class Construction:
     mild: bool = False  # whether blocks and carries must keep their weights small
     conjugates: bool = True  # whether a carry may conjugate the units' values
     long_fits: int = 0
-    cramped: bool = False  # whether some program needed more width than it had
+    hopeless: set[Source] = field(default_factory=set)  # whatever the width
 
     @property
     def tol(self) -> float:
@@ -86,10 +104,14 @@ class Construction:
 
     def routes(self, limits: Limits, sources: Sequence[tuple[str, Source]]) -> Iterator[Route]:
         ladder = widths(self.problem, limits)
-        # A width that the user did not ask for is never the reason for a refusal.
-        spare = [math.inf] if limits.width == math.inf > ladder[0] and not limits.narrowest else []
-        for width in ladder + spare:
-            for name, source in sources if width in ladder or self.cramped else ():
+        steps = [(width, *source) for width in ladder for source in sources]
+        if limits.width == math.inf > ladder[0] and not limits.narrowest:
+            # A width that the user did not ask for is never the reason for a refusal. A wider
+            # network carries less, and is tried before a second choice that takes long to fit.
+            steps += [(math.inf, *source) for source in sources]
+            steps[1:] = sorted(steps[1:], key=lambda step: step[1] in _FITTED)
+        for width, name, source in steps:
+            if source not in self.hopeless:
                 yield Route(
                     name, partial(self._attempts, name, source, replace(limits, width=width))
                 )
@@ -114,7 +136,7 @@ class Construction:
             try:
                 return *lower(draft.program, chosen, limits, 0.01 * self.relative), draft.gave_up
             except TooNarrowError as error:
-                obstacle, self.cramped = error, True
+                obstacle = error
             except TooDeepError as error:
                 obstacle = error
                 if not limits.activation.ramp:  # only corners offer shallower programs
@@ -129,7 +151,7 @@ class Construction:
         return own / self.tol, (added + trial.measured_rounding) / self.tol
 
     def _with_carry(
-        self, name: str, source: Source, limits: Limits, carry: Carry | None
+        self, name: str, source: Source, limits: Limits, carry: Carry | None, tries: list[_Try]
     ) -> Generator[Candidate, Outcome, bool]:
         """Build, and retry on a near miss. True if a better carry might help."""
         aims, inexact = Aims(), _is_inexact(limits, carry)
@@ -138,6 +160,8 @@ class Construction:
             network, witness, gave_up = self._build(source, limits, carry, aims)
             outcome = yield self.outward(Candidate(network, name, witness, hints=aims.trouble))
             trial = outcome.trial
+            if outcome.accepted:
+                tries.append(_Try(0.0, carry, aims, False))
             if outcome.settled:
                 return False
             if outcome.unmet:  # a closer fit leaves the conditions more room
@@ -148,6 +172,9 @@ class Construction:
             unfitted = own > max(0.1 * self.problem.size / self.tol, 10)
             long = name in _FITTED and network.units > POLICY.long_fit
             self.long_fits += long
+            if unfitted and name in _FITTED and not inexact:
+                self.hopeless.add(source)
+            tries.append(_Try(_distance(trial, self.tol), carry, aims, long))
             met, rounding = trial.seen <= self.tol, trial.measured_rounding / self.tol
             miss, farthest = trial.seen / self.tol, POLICY.farthest_miss
             if met:
@@ -178,28 +205,48 @@ class Construction:
         )
         if self.mild:
             offered = carries.mild(limits.activation, limits.dtype, _MILD_WEIGHT)
-        if limits.depth > 2:
+        if limits.depth > 2 and not (name == "ridge" and limits.width == math.inf):
             return [*offered] or [None]
         # In one hidden layer, only a circuit's linear terms may need carrying.
         return [None, *(c for c in offered[:1] if c.layers == 1 and name not in _FITTED)]
 
     def _attempts(self, name: str, source: Source, limits: Limits) -> Attempts:
         """With each carry in turn that is much more exact, or narrower, than those that failed."""
-        tried, cramped, obstacle = math.inf, math.inf, None
+        tried, cramped, obstacle, tries = math.inf, math.inf, None, list[_Try]()
         for carry in self._carries(name, limits):
             if name in _FITTED and self.long_fits >= POLICY.most_long_fits:
                 break
             if carry and (carry.error > tried / 5 or carry.neurons >= cramped):
                 continue
             try:
-                if not (yield from self._with_carry(name, source, limits, carry)):
+                if not (yield from self._with_carry(name, source, limits, carry, tries)):
                     break
                 tried = carry.error if carry else tried
             except (TooNarrowError, TooDeepError) as error:
                 obstacle = error
                 cramped = carry.neurons if carry and carry.layers == 1 else cramped
-        if obstacle:
+        nearest = min(tries, key=lambda found: found.miss, default=None)
+        if nearest and 0 < nearest.miss < POLICY.nearly and not self.mild:
+            yield from self._varied(name, source, limits, nearest)
+        elif obstacle:
             raise obstacle
+
+    def _varied(self, name: str, source: Source, limits: Limits, best: _Try) -> Attempts:
+        """Change one aim at a time, and start again from any change that helps."""
+        left, judged = POLICY.variations // (4 if best.long else 1), set[tuple[str, float]]()
+        waiting = best.aims.variations()
+        while left and (aims := next(waiting, None)):
+            with contextlib.suppress(OutOfReachError):
+                network, witness, _ = self._build(source, limits, best.carry, aims)
+                if (network.digest(), aims.room) in judged:
+                    continue
+                judged.add((network.digest(), aims.room))
+                outcome = yield self.outward(Candidate(network, name, witness, hints=aims.trouble))
+                if outcome.accepted:
+                    return
+                left -= 1
+                if (miss := _distance(outcome.trial, self.tol)) < 0.97 * best.miss:
+                    best, waiting = replace(best, miss=miss, aims=aims), aims.variations()
 
     def sized(self, limits: Limits, name: str) -> Attempts:
         """The most exact construction within `limits.units`, by bisection on the tolerance."""

@@ -37,7 +37,7 @@ def _constructed(request: Request, method: Method) -> Iterator[Route]:
     names = ranked(problem, limits.activation) if method == "auto" else [str(method)]
     routes = Construction(problem, outward).routes
     if _analysis(request).verdict != "not universal":
-        return routes(limits, sources(names, problem, limits.activation))
+        return routes(limits, sources(names, problem, limits))
     # Doubling needs |u|^2, and more width cannot help.
     chosen = [(name, SOURCES[name]) for name in names if name != "doubling" or name == method]
     return itertools.islice(routes(limits, chosen), len(chosen))

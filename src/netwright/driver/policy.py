@@ -4,6 +4,7 @@ Errors are in units of tol. The figures are empirical: `make bench ONLY="complex
 what they achieve.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from netwright.arrays import Array
@@ -27,6 +28,8 @@ class Policy:
     loose_proof: float = 3  # a bound this many times the program's error comes from the carries
     headroom: float = 1 / 32  # of an exact carry's step, if a proof finds no bound at all
     room: float = 16  # by which that retry widens the margins of the blocks' ranges
+    nearly: float = 2  # a route that has come this near tries small changes to its best aims
+    variations: int = 8  # that it judges, or a quarter of them if its fit is long
     caution: float = 4  # by which a retry overrates noise, to get smaller weights
 
 
@@ -42,6 +45,17 @@ class Aims:
     stretch: float = 1.0  # of the carries' step
     room: float = 1.0  # see `Neuron`
     trouble: tuple[Array, ...] = ()  # points at which earlier attempts missed
+
+    def variations(self) -> Iterator["Aims"]:
+        """Fits are chaotic, and errors trade against rounding, so one of these may do better."""
+        yield replace(self, share=self.share / 2)
+        yield replace(self, stretch=self.stretch * 2)
+        yield replace(self, stretch=self.stretch / 2)
+        yield replace(self, caution=self.caution * POLICY.caution)
+        yield replace(self, room=self.room * POLICY.room)
+        yield replace(self, share=min(self.share * 1.25, 0.95))
+        yield replace(self, caution=self.caution / POLICY.caution)
+        yield replace(self, share=self.share / 8)
 
     def _tighter(self, miss: float) -> "Aims":
         return replace(self, share=self.share * max(POLICY.aim / miss, POLICY.least_step))

@@ -29,9 +29,7 @@ _MAGNIFICATIONS = 2.0 ** np.arange(12, 64, 4)
 def _routes(construction: Construction, problem: Problem, limits: Limits) -> Iterator[Route]:
     for width in dict.fromkeys([*widths(problem, limits), limits.width]):
         real = replace(limits, activation=as_activation("relu"), width=width, narrowest=False)
-        yield from construction.routes(
-            real, sources(["circuit"], construction.problem, real.activation)
-        )
+        yield from construction.routes(real, sources(["circuit"], construction.problem, real))
 
 
 def _in_crelu(request: Request) -> Iterator[Route]:

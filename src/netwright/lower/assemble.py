@@ -14,6 +14,7 @@ from netwright.lower.schedule import Batch, Layer, Schedule
 from netwright.model.activation import Activation
 from netwright.model.network import Network, size_excess
 from netwright.model.program import Block, Witness
+from netwright.model.regions import Interval
 from netwright.rigorous import wide
 
 
@@ -101,6 +102,20 @@ class _Assembler:
         radius = np.abs(self.content) @ self.radius[self.held] + 1e-9 * np.abs(centre) + 1e-30
         return centre, np.ldexp(1.0, np.frexp(radius * 0.99)[1])
 
+    def _unshifted(self, centre: Array, shift: Array) -> Array:
+        """A corner passes a positive number exactly, if nothing is added to it. So an input that
+        spans decades keeps all its digits. `shift` is the centre that undoes the base point."""
+        regions, centre = self.plan.program.domain.regions, centre.copy()
+        for k in np.flatnonzero(np.count_nonzero(self.content, axis=1) == 1):
+            (column,) = np.flatnonzero(self.content[k])
+            region = regions[self.held[column]] if self.held[column] < len(regions) else None
+            decades = (
+                isinstance(region, Interval) and region.is_wide and region.lo > 1e-9 * region.hi
+            )
+            if decades and self.content[k, column].real > 0:
+                centre[k] = shift[k]
+        return centre
+
     def _append(self, inputs: Affine, roles: Array, reference: Array) -> None:
         def cast(values: Array) -> Array:
             return (values if self.activation.is_complex else values.real).astype(self.dtype)
@@ -166,9 +181,11 @@ class _Assembler:
             for b in layer.batches
         ]
         # Flipping the step each layer cancels the error of second order.
-        step, read = 1.0, np.zeros((0, 0))
+        step, read = 1.0, self.content[:0, :0]
         if carry:
             step = carry.step * (-1) ** (len(self.layers) // carry.layers)
+            if self.activation.ramp and carry.a == 1 and carry.base.real > 0:
+                step, centre = carry.step, self._unshifted(centre, carry.base / carry.step * scale)
             spread = np.kron(np.diag(step / scale), carry.turns[:, None])
             centred = self.registers.mapped(layer.carried, -centre)
             inputs.append(centred.mapped(spread, carry.base))

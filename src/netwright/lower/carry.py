@@ -48,11 +48,6 @@ class Carry:
     def layers(self) -> int:
         return 2 if self.kind in ("conjugate", "two layers") else 1
 
-    @property
-    def first_order(self) -> bool:
-        """Whether the checker, which linearises each carry neuron, can bound its error well."""
-        return self.kind not in ("central", "cross")
-
 
 def two_layer_weights(a: Array, b: Array) -> tuple[Array, Array]:
     """With A(u) = a u + b conj(u): the factor l and gain g in A(l A(u)) = g u."""
@@ -185,9 +180,7 @@ def offered(activation: Activation, dtype: str, needed: float, conjugates: bool)
             for other in carries
         )
     ]
-    return sorted(
-        carries, key=lambda c: (max(c.error, needed), not c.first_order, c.layers, c.neurons)
-    )
+    return sorted(carries, key=lambda c: (max(c.error, needed), c.layers, c.neurons))
 
 
 def mild(activation: Activation, dtype: str, most: float) -> list[Carry]:

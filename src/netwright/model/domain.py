@@ -31,18 +31,18 @@ def variable_name(text: str) -> str:
 
 
 @jit
-def _contains(points: Array, edges: Array) -> Array:
-    inside = np.ones(len(points), np.bool_)
-    for k in range(len(edges)):
-        left, right, bottom, top, cx, cy, inner, outer = edges[k]
-        for row in range(len(points)):
-            x, y = points[row, k].real, points[row, k].imag
-            inside[row] &= (left <= x) & (x <= right) & (bottom <= y) & (y <= top)
-        if outer < np.inf:
-            for row in range(len(points)):
-                x, y = (points[row, k].real - cx) / outer, (points[row, k].imag - cy) / outer
-                inside[row] &= ((inner / outer) ** 2 <= x * x + y * y) & (x * x + y * y <= 1)
-    return inside
+def _contains(points: Array, edges: Array, inside: Array) -> None:
+    for row in range(len(points)):
+        found = True
+        for k in range(len(edges)):
+            x, y, outer = points[row, k].real, points[row, k].imag, edges[k, 7]
+            found &= (edges[k, 0] <= x) & (x <= edges[k, 1])
+            found &= (edges[k, 2] <= y) & (y <= edges[k, 3])
+            if outer < np.inf:
+                x, y = (x - edges[k, 4]) / outer, (y - edges[k, 5]) / outer
+                inner, square = edges[k, 6] / outer, x * x + y * y
+                found &= (inner * inner <= square) & (square <= 1)
+        inside[row] = found
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,9 @@ class Domain:
     def contains(self, points: Array, slack: float = 0.0) -> Array:
         """Whether each point is in the domain, once each edge has moved by `slack` of its size."""
         kind = complex if points.dtype.kind == "c" else float
-        return _contains(np.ascontiguousarray(points, kind), self._edges(slack))
+        inside = np.empty(len(points), bool)
+        _contains(np.ascontiguousarray(points, kind), self._edges(slack), inside)
+        return inside
 
     def show(self, point: Array) -> str:
         return ", ".join(f"{n} = {show_number(v)}" for n, v in zip(self.names, point, strict=True))

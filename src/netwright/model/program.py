@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from netwright.arrays import NONZERO, Array
+from netwright.expr import algebra as al
 from netwright.expr.graph import Expr
 from netwright.model.activation import Activation
 from netwright.model.domain import Domain
@@ -31,6 +32,10 @@ QUADRATICS = {
     "conj": (0, 0, 0, 0, 1),
     "fold": (-1, 0, 0, 1, 0),  # a chain of folds, and the sum after it, give u (1 - u)
 }
+
+# The formulas that a stage of folds by |u| may stand for.
+HYPOTENUSE = al.power(al.add(*(al.power(al.variable(k), 2) for k in range(2))), al.HALF)
+QUOTIENT, RECIPROCAL = al.divide(al.variable(0), al.variable(1)), al.power(al.variable(0), -1)
 
 
 def quadratic(meaning: Meaning, u: Array) -> tuple[Array, Array, Array]:

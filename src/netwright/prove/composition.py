@@ -15,13 +15,14 @@ from netwright.expr.targets import without_overflow
 from netwright.model.program import Form, Stage
 from netwright.model.regions import Region
 from netwright.model.target import Formulas, Original
+from netwright.prove.conics import conic_error, is_conic
 from netwright.prove.context import Context, Value
 from netwright.prove.distance import formula_distance
 from netwright.prove.profile import steepness
 from netwright.prove.squares import squares_error
 from netwright.prove.stages import block_error, is_inside, sum_error
 from netwright.rigorous.affine import EXACT, pair
-from netwright.rigorous.identities import settled, through_logarithms
+from netwright.rigorous.identities import as_lengths, hinged, settled, through_logarithms
 from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.ranges import extent, local_range, restrict, value_range
 from netwright.rigorous.rounding import norm_up, up
@@ -105,10 +106,14 @@ class _Composition:
         stage = replace(stage, local=tuple(al.substitute(stage.local, symbols)))
         in_field = self.context.activation.is_complex or all(e.real for e in stage.local)
         require(in_field, "a stage's formula is in the wrong field")
-        error = self._error(stage, operands, limit)
-        require(error[EXACT] < np.inf, "a stage's error has no bound that could be proved")
         ranged = [(operand.meaning, operand.region) for operand in operands]
         meanings = self._meanings(stage.local, operands)
+        if is_conic(self.context, stage):
+            region = value_range(stage.local[0], ranged, meanings[0], self.domain)
+            error = conic_error(self.context, stage, operands, region)
+        else:
+            error = self._error(stage, operands, limit)
+        require(error[EXACT] < np.inf, "a stage's error has no bound that could be proved")
         for signal, local, meaning in zip(stage.results, stage.local, meanings, strict=True):
             region = Region()  # nothing reads it
             if signal in self.context.program.operands:
@@ -139,7 +144,7 @@ class _Composition:
         """A bound on the distance between the composed formulas and the target."""
         ours = without_overflow([self.values[k].meaning for k in self.context.program.outputs])
         exprs, domain = self.goal.in_field(self.context.activation.is_complex), self.domain
-        for identity in (lambda roots, _: roots, settled, through_logarithms):
+        for identity in (lambda roots, _: roots, settled, as_lengths, hinged, through_logarithms):
             if self._is_form_of(ours, identity(exprs, domain)):
                 return 0.0
         exprs = tuple(_clipped(settled(exprs, domain), self.clipped))

@@ -18,6 +18,7 @@ from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.pieces import Ramp, linear_pieces
 from netwright.rigorous.removable import enclose_cells
 from netwright.rigorous.rounding import norm_up
+from netwright.rigorous.subdivide import subdivided
 from netwright.rigorous.supremum import Bounds, Cells, Supremum, grid, supremum
 from netwright.rigorous.taylor import TaylorModel, TaylorStack, basis
 
@@ -76,7 +77,7 @@ def _line(knots: Array, values: Array, error: float, x: TaylorModel) -> TaylorMo
 
 # The order of the Taylor models, by real dimensions. A higher one needs fewer cells, and each of
 # them costs more. Across a corner, no order helps.
-_ORDERS = {1: 7, 2: 7, 3: 5, 4: 4, 5: 4, 6: 3}
+_ORDERS = {1: 7, 2: 7, 3: 6, 4: 6, 5: 4, 6: 3}
 _ORDER_AT_CORNERS = 2
 # For a batch of cells' coordinates: the outputs, and how much of their remainder each one causes.
 Outputs = Callable[[list[TaylorModel]], tuple[list[TaylorModel], Array]]
@@ -187,7 +188,10 @@ def distance(
         theirs = enclose_cells(target, domain, lo, hi, network.order)
         gaps = [a - b for a, b in zip(ours, theirs, strict=True)]
         blame = blame + blame_of(theirs, network.order) + blame_of(gaps, 1)
-        return Bounds(*sizes_of(gaps), axis=best_cut(domain, lo, hi, blame))
+        upper, seen = sizes_of(gaps)
+        if domain.dimension > 2 and network.order > _ORDER_AT_CORNERS and limit < np.inf:
+            upper = np.fmin(upper, subdivided(gaps, domain, lo, hi, limit))
+        return Bounds(upper, seen, axis=best_cut(domain, lo, hi, blame))
 
     # No cell does better than a point, which has only the rounding.
     points = domain.coordinates(domain.sample(6, 0))

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from netwright.arrays import EPS, TINY, Array
+from netwright.arrays import EPS, Array
 from netwright.expr import algebra as al
 from netwright.expr.arb import evaluate_balls, precision
 from netwright.expr.derive import jacobian
@@ -16,7 +16,6 @@ from netwright.model.domain import Domain
 from netwright.model.regions import Interval
 from netwright.prove.distance import sizes_of
 from netwright.prove.profile import around, real_slope
-from netwright.rigorous.affine import pair
 from netwright.rigorous.continuity import is_continuous
 from netwright.rigorous.enclose import enclose
 from netwright.rigorous.interval import IntervalArray
@@ -76,6 +75,12 @@ class Expansion:
         return np.array([self.base.real, self.base.imag])[: len(self.matrix)]
 
     @cached_property
+    def is_identity(self) -> bool:
+        """Whether the activation is p itself for all p >= 0, and the base point is one of those."""
+        ramp = self.activation.ramp
+        return bool(ramp and ramp[1] == self.matrix[0, 0] == 1 and self.base.real > 0)
+
+    @cached_property
     def bend(self) -> Array:
         parts = len(self.matrix)
         balls = evaluate_balls(jacobian(self.activation.jacobian, parts), self.point.tolist())
@@ -92,14 +97,6 @@ class Expansion:
             value = np.array([[float(ball), float(ball - float(ball))] for ball in balls])
         error = sum(2 * float(ball.rad()) for ball in balls) + EPS * np.abs(value[:, 1]).sum()
         return value, up(error)
-
-    def quadratic(self, sizes: Array) -> tuple[Array, Array]:
-        """Centres and radii of d @ bend @ d, for rows of bounds on the parts of d. A square
-        lies between 0 and its bound, so it is centred at half of that."""
-        squares = sizes**2 @ np.einsum("okk->ko", self.bend) / 2
-        everything = np.einsum("nj,ojk,nk->no", sizes, np.abs(self.bend), sizes)
-        everything = up(everything + TINY * np.abs(self.bend).sum())
-        return squares, everything - sizes**2 @ np.einsum("okk->ko", np.abs(self.bend)) / 2
 
     def error(self, half_octaves: int) -> float:
         """A bound on the remainder for |d| <= 2^(half_octaves / 2)."""
@@ -118,11 +115,9 @@ class Expansion:
         slopes = _slope_error(self, inner) + _slope_error(self, radius)
         return up(self.value[1] + slopes * radius / 2)
 
-    def errors(self, half_octaves: int, arithmetic: Arithmetic | None) -> Array:
-        """The pair of `error` and, for the same d, the activation's own rounding."""
-        radius = 2.0 ** (half_octaves / 2) * UP
-        rounding = _rounding(self, radius, arithmetic) if arithmetic else 0.0
-        return pair(self.error(half_octaves), rounding)
+    def rounding(self, half_octaves: int, arithmetic: Arithmetic | None) -> float:
+        """The activation's own, for the same d as `error`."""
+        return _rounding(self, 2.0 ** (half_octaves / 2) * UP, arithmetic) if arithmetic else 0.0
 
 
 @lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ pair: see `rigorous.affine`.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from netwright.arrays import EPS, NONZERO, TINY, Array, norm, quiet
 from netwright.errors import OutOfReachError, require
 from netwright.model.network import Network
 from netwright.model.program import Block, Form, Witness
+from netwright.prove import carries
 from netwright.prove.expansion import Expansion
 from netwright.prove.forms import Signals
 from netwright.prove.profile import Profile, profile, real_layers, unit_errors
@@ -107,7 +108,8 @@ class _Checker:
         self.rows = Rows.zeros(0, count)
         self._room = np.zeros((0, 0))  # once the matrix has grown, it is a corner of this
         self.open: dict[int, _Open] = {}
-        self.pinned = np.zeros(0, int)  # the step that each extra row belongs to
+        self.pinned = np.zeros(0, int)  # the step or the reference that each extra row belongs to
+        self.references: dict[int, tuple[Array, Array]] = {}  # by a negative key: names and sizes
         self.deviation: dict[int, Array] = {}
         self.dependent: dict[int, tuple[Array, Rows]] = {}  # an output, by its block's others
 
@@ -276,23 +278,43 @@ class _Checker:
         change = drift.mapped(-slopes.reshape(len(remainder), -1), 0 * values.constant, self.radii)
         return values.minus(change, self.radii)
 
-    def _carried(self, inputs: Rows) -> Rows:
-        """Carry neurons' values: see `Expansion`."""
-        expansion, count = self.expansion, len(inputs.matrix) // self.parts
-        offsets = inputs.shifted(wide.of(-np.tile(expansion.point, count)))
-        sizes = offsets.size(self.radii).sum(axis=1).reshape(count, self.parts) * UP
-        reach = norm_up(sizes)
-        require(np.all(reach < 1e100), "a carried value has no bound")
-        # Neurons of like reach share one search.
-        levels = np.ceil(2 * np.log2(np.maximum(reach, reach.max() / 8)) + 1e-6).astype(int)
-        errors = {k: expansion.errors(k, self.arithmetic) for k in set(levels.tolist())}
-        centres, radii = expansion.quadratic(sizes)
-        bias = wide.add(np.tile(expansion.value[0], (count, 1)), wide.of(centres.ravel()))
-        values = offsets.mapped(np.kron(np.eye(count), expansion.matrix), bias, self.radii)
-        values.remainder += np.repeat([errors[k] for k in levels.tolist()], self.parts, axis=0)
-        values.remainder[:, EXACT] += radii.ravel() + wide.ERROR * wide.size(bias)
-        values.remainder *= UP
-        return values
+    def _refer(self, offsets: Rows) -> carries.Match:
+        """Match each offset with a reference. Those in use stay pinned, and the rest are let go."""
+        held = np.flatnonzero(self.pinned < 0)
+        pool = Rows.stack([self.rows[held - len(self.pinned)], offsets])
+        found = carries.match(offsets, pool, self.radii, self.parts)
+        keys, used = self.pinned[held[:: self.parts]].tolist(), {}
+        sizes = carries.part_sizes(pool, self.radii, self.parts)
+        new = [k for k in dict.fromkeys(found.chosen.tolist()) if k >= len(keys)]
+        radii = carries.product_ranges(sizes[new])[1]
+        names = self.fresh + np.arange(radii.size).reshape(radii.shape)
+        for k in set(found.chosen.tolist()) - set(new):
+            used[k] = keys[k]
+        for k, own in zip(new, names, strict=True):
+            used[k], self.references[-own[0]] = -own[0], (own, sizes[k])
+            self._pin(used[k], pool[k * self.parts : (k + 1) * self.parts])
+        self._add_columns(names.ravel(), pair(radii.ravel()))
+        self.fresh += radii.size
+        for key in self.references.keys() - set(used.values()):
+            self.names[np.isin(self.names, self.references.pop(key)[0])] = _ERROR
+        return replace(found, chosen=np.array([used[k] for k in found.chosen.tolist()]))
+
+    def _carried(self, rows: Array) -> Rows:
+        """Carry neurons' values. It may add columns."""
+        expansion = self.expansion
+        offsets = self.rows[rows].shifted(wide.of(-np.resize(expansion.point, len(rows))))
+        values = carries.linear_part(expansion, offsets, self.radii, self.arithmetic)
+        if not expansion.bend.any():
+            return values
+        found = self._refer(offsets)
+        names, sizes = map(np.array, zip(*map(self.references.get, found.chosen), strict=True))
+        weights, constant, error = carries.second_order(expansion.bend, found, sizes)
+        columns = (np.repeat(names, self.parts, axis=0)[..., None] == self.names).argmax(axis=2)
+        bent = Rows(np.zeros((len(rows), len(self.names))), -constant, pair(error))
+        bent.matrix[np.arange(len(rows))[:, None], columns] = -weights
+        new = len(self.names) - values.matrix.shape[1]
+        values.matrix = np.pad(values.matrix, [(0, 0), (0, new)])
+        return values.minus(bent, self.radii)
 
     def _through(self, layer: Layer, values: Rows, rows: Array, names: Array, radii: Array) -> None:
         """Apply a layer to `values`. Those in `rows` each have a new symbol to be added."""
@@ -308,7 +330,7 @@ class _Checker:
         values.remainder[shared] = 0
         summed = values.mapped(weight, wide.of(bias), self.radii)
         summed.remainder[:, ROUNDING] += rounding
-        still_open = np.flatnonzero(np.isin(self.pinned, list(self.open)))
+        still_open = np.flatnonzero(np.isin(self.pinned, [*self.open, *self.references]))
         self.rows = Rows.stack([summed, self.rows[still_open - len(self.pinned)]])
         self.pinned = self.pinned[still_open]
         columns = weight[:, np.append(rows, shared)]
@@ -333,7 +355,11 @@ class _Checker:
         for step in steps:
             if step not in self.open:
                 self._open(step, places[step])
+        passing = np.flatnonzero(np.repeat(roles[:, 0] < 0, parts))
+        carried = self._carried(passing) if len(passing) else None
         values = Rows.zeros(count, len(self.names))
+        if carried:
+            values.put(passing, carried)
         names, radii = [np.zeros(0, int)], [np.zeros(0)]
         for step, rows in places.items():
             item = self.open[step]
@@ -345,9 +371,6 @@ class _Checker:
             names.append(item.name + len(item.facts.half) + own)
             radii.append(item.facts.radius[own])
             item.seen += len(rows) // parts
-        carries = np.flatnonzero(np.repeat(roles[:, 0] < 0, parts))
-        if len(carries):
-            values.put(carries, self._carried(self.rows[carries]))
         if blur:
             error = blur.absolute + pair(
                 np.zeros(count), blur.relative * self.rows[:count].size(self.radii).sum(axis=1)

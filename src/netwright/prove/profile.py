@@ -127,7 +127,7 @@ def _over_reach(block: Block, measure: Measure, enough: Callable[[float], float]
         return measure(np.hstack([lo, rest[0]]), np.hstack([hi, rest[1]]))
 
     return supremum(
-        across, domain, grid(domain, 6), enough, budget=min(4 * batch, 600), batch=batch
+        across, domain, grid(domain, 6), enough, budget=min(40 * batch, 3000), batch=batch
     ).upper
 
 

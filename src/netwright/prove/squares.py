@@ -1,9 +1,8 @@
 """The error of a stage made of standard blocks: a product, a conjugate or a polynomial.
 
 With ideal squares the stage is a polynomial P, which Taylor models compare with its formula f.
-The network disturbs each operand, argument and square by some error e_j. By the mean value
-theorem, its result is within |P - f| + sum(|dP / de_j| e_j) of f, where each derivative is
-enclosed over all that the disturbances can reach.
+The network disturbs each operand, argument and square, and `Noise` follows those errors to the
+result. What a square's Taylor model leaves out may count as one more of them.
 """
 
 from dataclasses import dataclass, replace
@@ -22,17 +21,26 @@ from netwright.model.regions import Disc, Interval
 from netwright.prove.context import Context, Value
 from netwright.prove.distance import WORK, distance, gap
 from netwright.prove.folds import chain_error
+from netwright.prove.noise import Noise, through
 from netwright.prove.profile import real_layers
+from netwright.prove.stages import at_own_value
 from netwright.rigorous.affine import EXACT, ROUNDING, pair
 from netwright.rigorous.ball import Ball
 from netwright.rigorous.enclose import enclose
 from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.removable import enclose_cells
-from netwright.rigorous.rounding import dot_up, up
+from netwright.rigorous.rounding import dot_up, norm_up, up
 from netwright.rigorous.supremum import Bounds, grid, supremum
 from netwright.rigorous.taylor import TaylorModel, TaylorStack, basis
 
+# A polynomial for one of these is so steep inside that a slight noise would swamp its bound.
+_ITERATED = [
+    *(al.call(op, al.variable(0)) for op in ("abs", "relu")),
+    al.power(al.variable(0), al.HALF),
+]
+_NARROW = 1e-6  # an argument's range, beside a reach of about 1
 _MOST_CELLS = 20_000
+_MOST_COEFFICIENTS = 8e6  # of the noise, in a batch
 
 
 @dataclass(frozen=True)
@@ -92,15 +100,17 @@ def _ball(parts: list[TaylorModel]) -> Ball:
 
 class _Cells:
     """The stage on a batch of cells. Each signal's ideal value lies in its models and in its
-    ball, and the network's value is within its `noise` of the ideal one."""
+    ball, and the network's value strays from that by its noise."""
 
-    def __init__(self, is_complex: bool) -> None:
-        self.is_complex = is_complex
+    def __init__(self, is_complex: bool, signals: int, cells: int) -> None:
+        self.is_complex, self.noise = is_complex, Noise(signals, cells, is_complex)
         self.models: dict[int, list[TaylorModel]] = {}
         self.balls: dict[int, Ball] = {}
-        self.noise: dict[int, Array] = {}
+        self.in_reach = np.ones(cells, bool)  # whether every argument so far is
+        self.lost = np.zeros(cells, bool)  # whether one is not, and a smaller cell would not help
+        self.typical: list[Array] = []  # each symbol's exact size, if the cell were a point
 
-    def apply(self, form: Form) -> tuple[list[TaylorModel], Ball, Array]:
+    def apply(self, form: Form) -> tuple[list[TaylorModel], Ball]:
         table, signals = (
             np.array([[*form.terms.values(), form.constant]], complex),
             list(form.terms),
@@ -115,100 +125,77 @@ class _Cells:
             rounding = EPS * (len(signals) + 4) * (sizes @ np.abs(centres) + abs(form.constant))
             radius = dot_up(sizes, np.array([self.balls[s].radius for s in signals])) + rounding
             ball = ball.or_smaller(Ball(weights[0] @ centres + form.constant, up(radius)))
-        return models, ball, dot_up(sizes, np.array([self.noise[s] for s in signals]))
+        return models, ball
 
-    def evaluate(self, node: _Node) -> tuple[tuple[Ball, Ball], Array]:
-        """The node's two Wirtinger derivatives wherever its argument may be, and whether that
-        is within its reach."""
-        models, ideal, noise = self.apply(node.argument)
-        noise = noise + node.deviation.sum()
+    def enter(self, signal: int, operand: Value, parts: list[TaylorModel]) -> None:
+        zeros = np.zeros(parts[0].remainder.size)
+        self.models[signal] = parts
+        if self.is_complex and operand.region.real:
+            nothing = TaylorModel.constant(parts[0].basis, IntervalArray(zeros, zeros))
+            self.models[signal] = [*parts, nothing]
+        self.balls[signal] = _ball(parts).or_smaller(Ball.around(operand.region))
+        self.noise.define(signal, self.noise.blank, operand.error)
+        self.typical.append(zeros + operand.error[EXACT])
+
+    def evaluate(self, node: _Node) -> None:
+        """With a and b the Wirtinger derivatives of a square F at c, and |u - c| <= r,
+        |F(u + d) - F(u) - a d - b conj(d)| <= (2 r + |d|) |d|.
+        """
+        models, ideal = self.apply(node.argument)
         value, a, b = quadratic(node.meaning, ideal.centre)
         curved, slope, size = (
             node.meaning != "conj",
             np.abs(a) + np.abs(b),
             1 + np.abs(ideal.centre),
         )
-        self.models[node.signal] = enclose(_ideal(node.meaning, self.is_complex), models)
+        results = enclose(_ideal(node.meaning, self.is_complex), models)
+        left_out = np.zeros(len(size))
+        if not self.is_complex or results[0].basis.dimension == 1:  # else the balls do better
+            left_out = norm_up([model.remainder for model in results], 0)
+            results = [
+                TaylorModel.make(m.basis, m.coefficients, np.zeros(len(size))) for m in results
+            ]
+        self.models[node.signal], added = results, node.error + pair(left_out)
         if self.is_complex:
-            spread = up((slope + curved * ideal.radius) * ideal.radius + 16 * EPS * size**2)
-            self.balls[node.signal] = _ball(self.models[node.signal]).or_smaller(
-                Ball(value, spread)
-            )
-        radius = up(ideal.radius + noise + 8 * EPS * size)
-        self.noise[node.signal] = up((slope + 2 * curved * radius) * noise + node.error.sum())
-        square, mixed, conjugate = map(abs, QUADRATICS[node.meaning][:3])
-        slopes = Ball(a, (2 * square + mixed) * radius), Ball(b, (mixed + 2 * conjugate) * radius)
-        return slopes, up(np.abs(ideal.centre - node.reach.centre) + radius) <= node.reach.radius
-
-
-def _pass_back(adjoints: dict[int, list[Ball]], form: Form, adjoint: list[Ball]) -> None:
-    """The result moves by adjoint[0] d + adjoint[1] conj(d) with the form: tell its signals."""
-    for signal, weight in form.terms.items():
-        weights = Ball(weight, 0.0), Ball(weight.conjugate(), 0.0)
-        shares = [ball * w for ball, w in zip(adjoint, weights, strict=False)]
-        if signal in adjoints:
-            shares = [a + b for a, b in zip(shares, adjoints[signal], strict=True)]
-        adjoints[signal] = shares
-
-
-def _disturbance(
-    result: Form,
-    nodes: list[_Node],
-    slopes: list[tuple[Ball, Ball]],
-    errors: dict[int, Array],
-    is_complex: bool,
-) -> tuple[Array, Array]:
-    """sum(|dP / de_j| e_j) by reverse differentiation: a pair of bounds, and its exact part's
-    value at the centres. On the reals no node reads conj(u), so one derivative is enough."""
-    adjoints: dict[int, list[Ball]] = {}
-    one, zero = (Ball(np.full(1, x), np.zeros(1)) for x in (1.0, 0.0))
-    _pass_back(adjoints, result, [one, zero] if is_complex else [one])
-    terms = []
-    for node, (a, b) in zip(nodes[::-1], slopes[::-1], strict=True):
-        if after := adjoints.get(node.signal):
-            before = [after[0] * a]
-            if is_complex:
-                before = [before[0] + after[1] * b.conj(), after[0] * b + after[1] * a.conj()]
-            terms += [(after, node.error), (before, node.deviation)]
-            _pass_back(adjoints, node.argument, before)
-    terms += [(adjoints.get(signal, []), error) for signal, error in errors.items()]
-    bound, typical = np.zeros((1, 2)), np.zeros(1)
-    for adjoint, error in terms:
-        for ball in adjoint:
-            bound = up(bound + ball.magnitude[:, None] * error)
-            typical = typical + np.abs(ball.centre) * error[EXACT]
-    return bound, typical
+            spread = (slope + curved * ideal.radius) * ideal.radius + 16 * EPS * size**2
+            self.balls[node.signal] = _ball(results).or_smaller(Ball(value, up(spread + left_out)))
+        coefficients, rounding = self.noise.of(node.argument)
+        linear = node.deviation + rounding
+        moved = up(self.noise.size(coefficients) + linear)
+        radius = up(ideal.radius + moved.sum(axis=1) + 8 * EPS * size)
+        added = (
+            added + slope[:, None] * linear + (curved * (ideal.radius + radius))[:, None] * moved
+        )
+        self.noise.define(node.signal, through(coefficients, a, b), up(added))
+        self.typical.append(node.error[EXACT] + slope * node.deviation[EXACT])
+        inside = up(np.abs(ideal.centre - node.reach.centre) + radius) <= node.reach.radius
+        self.lost |= self.in_reach & ~inside & (ideal.radius < _NARROW)
+        self.in_reach &= inside
 
 
 def _search(context: Context, stage: Stage, nodes: list[_Node], operands: list[Value]) -> Array:
     is_complex = context.activation.is_complex
     result = context.program.steps[stage.stop - 1].arguments[0]
     domain = Domain(tuple(operand.region for operand in operands))
-    errors = {signal: o.error for signal, o in zip(stage.operands, operands, strict=True)}
-    # On the reals, each cell grows to hold the network's operands too, which is tighter than noise.
-    growth = 0.0 if is_complex else up(np.array([o.error.sum() for o in operands]))
     target = al.realify(stage.local, domain.real, is_complex)
     simple = len(nodes) <= 4 and domain.dimension > 1  # a product: its sensitivities are affine
     order = 2 if simple else 7 if domain.dimension == 1 else 5
+    signals = len(operands) + len(nodes)
 
     def measure(lo: Array, hi: Array) -> Bounds:
-        if not is_complex:
-            lo, hi = np.nextafter(lo - growth, -np.inf), np.nextafter(hi + growth, np.inf)
-        cells, x = _Cells(is_complex), TaylorModel.coordinates(lo, hi, order)
-        zeros = np.zeros(len(lo))
-        for signal, region, columns in zip(errors, domain.regions, domain.columns, strict=True):
-            cells.models[signal] = x[columns]
-            if is_complex and region.real:
-                cells.models[signal].append(
-                    TaylorModel.constant(x[0].basis, IntervalArray(zeros, zeros))
-                )
-            cells.balls[signal] = _ball(x[columns]).or_smaller(Ball.around(region))
-            cells.noise[signal] = zeros + errors[signal].sum() * is_complex
-        slopes, in_reach = zip(*map(cells.evaluate, nodes), strict=True)
+        cells, x = _Cells(is_complex, signals, len(lo)), TaylorModel.coordinates(lo, hi, order)
+        for signal, operand, columns in zip(stage.operands, operands, domain.columns, strict=True):
+            cells.enter(signal, operand, x[columns])
+        for node in nodes:
+            cells.evaluate(node)
         upper, seen = gap(cells.apply(result)[0], enclose_cells(target, domain, lo, hi, order))
-        bound, typical = _disturbance(result, nodes, list(slopes), errors, is_complex)
-        upper = np.where(np.all(in_reach, axis=0), up(upper + bound[:, EXACT]), np.inf)
-        return Bounds(upper, seen + typical, share=bound[:, ROUNDING] + zeros)
+        coefficients, rounding = cells.noise.of(result)
+        bound = up(cells.noise.size(coefficients) + rounding)
+        typical = (np.abs(coefficients).sum(axis=0) * cells.typical).sum(axis=0)
+        upper = np.where(cells.in_reach, up(upper + bound[:, EXACT]), np.inf)
+        # The slopes of a cell that is too wide to stay in reach mean nothing.
+        seen = np.where(cells.lost, np.inf, np.where(cells.in_reach, seen + typical, 0))
+        return Bounds(upper, seen, share=bound[:, ROUNDING])
 
     whole = simple and not all(domain.real)  # the discs themselves, not the boxes that tile them
     work = 30 * basis(domain.dimension, order).degrees.size * len(nodes)
@@ -218,8 +205,8 @@ def _search(context: Context, stage: Stage, nodes: list[_Node], operands: list[V
         grid(domain, 0 if whole else 7 + simple),
         lambda seen: (1 + 0.2 / context.effort) * seen,
         budget=0 if simple and context.effort == 1 else min(WORK / work, _MOST_CELLS),
-        batch=1024,
-        rounds=12,
+        batch=int(np.clip(_MOST_COEFFICIENTS / signals**2, 1, 1024)),
+        rounds=40,
     )
     return pair(found.upper, found.share)
 
@@ -227,6 +214,11 @@ def _search(context: Context, stage: Stage, nodes: list[_Node], operands: list[V
 def squares_error(context: Context, stage: Stage, operands: list[Value]) -> Array:
     """The pair of bounds on the distance from the stage's result to its formula."""
     nodes = _nodes(context, stage)
+    iterated = stage.local[0] in _ITERATED and len(operands) == 1
+    if iterated and (moved := at_own_value(stage.local, operands[0], operands[0].error)):
+        # Only an imaginary error is left as noise.
+        imaginary = operands[0].error * context.activation.is_complex
+        return up(moved[1] + _search(context, stage, nodes, [Value(al.ZERO, moved[0], imaginary)]))
     factors = [al.variable(k, operand.region.real) for k, operand in enumerate(operands)]
     is_product = len(factors) == 2 and stage.local == (al.multiply(*factors),)
     holomorphic = context.activation.is_complex and {n.meaning for n in nodes} == {"square"}

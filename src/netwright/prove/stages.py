@@ -7,19 +7,25 @@ import numpy as np
 from netwright.arrays import Array
 from netwright.errors import OutOfReachError, require
 from netwright.expr import algebra as al
-from netwright.expr.graph import Expr
+from netwright.expr.derive import derive
+from netwright.expr.graph import Expr, ordered
+from netwright.expr.primitives import PRIMITIVES
 from netwright.model.activation import Activation
 from netwright.model.domain import Domain
 from netwright.model.program import Block, Form, Stage
-from netwright.model.regions import Region, Round
+from netwright.model.regions import Interval, Region, Round
 from netwright.prove.context import Context, Value
 from netwright.prove.distance import distance
 from netwright.prove.profile import real_layers, steepness
-from netwright.rigorous.affine import pair
+from netwright.rigorous.affine import EXACT, pair
 from netwright.rigorous.ball import Ball
+from netwright.rigorous.continuity import is_continuous
+from netwright.rigorous.enclose import enclose
+from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.ranges import constant_ball, extent
 from netwright.rigorous.rounding import norm_up, up
-from netwright.rigorous.supremum import Supremum
+from netwright.rigorous.supremum import Supremum, grid, supremum
+from netwright.rigorous.taylor import TaylorModel
 
 
 def is_inside(region: Region, error: float, reach: Region) -> bool:
@@ -68,6 +74,48 @@ def sum_error(form: Form, stage: Stage, operands: list[Value]) -> Array:
     return up(total)
 
 
+@lru_cache(maxsize=256)
+def _largest_change(f: Expr, region: Region, step: float) -> float:
+    """A bound on |f(y) - f(x)| for x in the region and |y - x| <= step. On a cell, that is at most
+    the spread of f on the widened cell, and if f is continuous there, its slope times the step."""
+    try:
+        domain, graph = Domain((region,)), (f, *derive([f], 0))
+    except OutOfReachError:  # its slope has no formula
+        return np.inf
+
+    def bound(lo: Array, hi: Array) -> Array:
+        wide = IntervalArray(lo[:, 0].copy(), hi[:, 0].copy()).widened(np.full(len(lo), step))
+        x = TaylorModel.coordinates(wide.lo[:, None], wide.hi[:, None], 1)
+        values, slopes = (model.range for model in enclose(graph, x))
+        by_slope = np.where(is_continuous((f,), x), slopes.magnitude * step, np.inf)
+        return up(np.fmin(values.hi - values.lo, by_slope))
+
+    def measure(lo: Array, hi: Array) -> tuple[Array, Array]:
+        return bound(lo, hi), np.maximum(bound(lo, lo), bound(hi, hi))
+
+    return supremum(measure, domain, grid(domain, 5), lambda seen: 1.05 * seen, budget=2000).upper
+
+
+def at_own_value(
+    local: tuple[Expr, ...], operand: Value, error: Array
+) -> tuple[Interval, Array] | None:
+    """For a real function f that is defined everywhere: an interval that holds every y within
+    `error` of the operand x, and the pair of bounds on |f(y) - f(x)|.
+
+    With these a stage P needs no bound on its slope, which at a root would be huge:
+    |P(y) - f(x)| <= |P(y) - f(y)| + |f(y) - f(x)|.
+    """
+    f, region, total = local[0], operand.region, up(error.sum())
+    partial = any(e.op in PRIMITIVES and PRIMITIVES[e.op].domain for e in ordered(local))
+    if len(local) > 1 or partial or not (f.real and isinstance(region, Interval) and total < 1e300):
+        return None
+    wide = IntervalArray(np.array([region.lo]), np.array([region.hi])).widened(np.array([total]))
+    exact, running = (_largest_change(f, region, float(step)) for step in (error[EXACT], total))
+    return Interval(wide.lo[0], wide.hi[0]), pair(
+        exact, up(running - exact) if running > exact else 0.0
+    )
+
+
 @lru_cache(maxsize=512)
 def _distance(
     block: Block,
@@ -107,4 +155,9 @@ def block_error(
     )
     if slope * incoming.sum() > 0.03 / context.effort * found.upper:
         slope, jitter = steepness(block, activation, True)
-    return up(pair(found.upper + jitter) + slope * incoming), domain.points(found.peaks)
+    error = up(pair(found.upper + jitter) + slope * incoming)
+    steep = slope * incoming.sum() > found.upper and not activation.is_complex
+    if steep and len(operands) == 1 and (own := at_own_value(stage.local, operands[0], incoming)):
+        near = _distance(block, activation, stage.local, Domain(own[:1]), np.inf, slack)
+        error = min(error, up(pair(near.upper) + own[1]), key=np.sum)
+    return error, domain.points(found.peaks)

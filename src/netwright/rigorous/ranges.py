@@ -119,6 +119,22 @@ def local_range(local: Expr, regions: tuple[Region, ...]) -> Ball | IntervalArra
     return IntervalArray(np.array([lo]), np.array([hi]))
 
 
+def naive_range(e: Expr, domain: Domain) -> tuple[float, float]:
+    found = _interval(e, domain.regions)
+    return float(found.lo[0]), float(found.hi[0])
+
+
+def ceiling(e: Expr, domain: Domain) -> float:
+    """A bound on |e|. If a divisor's terms are all positive, it is at least each of them."""
+    forms = [e]
+    for base, q in al.factors(e):
+        constant, items = al.terms(base)
+        terms = [al.scale(*item) for item in items] if q < 0 and base.op == "add" else []
+        if constant >= 0 and all(naive_range(term, domain)[0] > 0 for term in terms):
+            forms += [al.product([(e, 1), (base, -q), (term, q)]) for term in terms]
+    return float(np.abs([naive_range(form, domain) for form in forms]).max(axis=1).min())
+
+
 @lru_cache(maxsize=1024)
 def _tightened(whole: Expr, domain: Domain, lo: float, hi: float) -> tuple[float, float]:
     e, used = restrict(whole, domain)
@@ -129,7 +145,8 @@ def _tightened(whole: Expr, domain: Domain, lo: float, hi: float) -> tuple[float
     values = evaluate([e], list(used.sample(256, 0).T)).real
     sign_lost = lo <= 0 <= hi and (values.min() > 0 or values.max() < 0)
     low, high = extent(e, used, 12_000 if sign_lost and used.dimension <= 3 else 1000)
-    return max(lo, low), min(hi, high)
+    most = ceiling(e, used) if e.op == "mul" and min(e.data) < 0 else np.inf
+    return max(lo, low, -most), min(hi, high, most)
 
 
 def value_range(

@@ -1,11 +1,13 @@
 """A formula's graph, node by node, so the size grows with the formula and not the dimension."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from netwright import progress
 from netwright.approximate.circuit import quadratics
-from netwright.approximate.circuit.decompose import Recipe, decompose
+from netwright.approximate.circuit.conics import Hypotenuse, Quotient
+from netwright.approximate.circuit.decompose import Decomposer, Recipe, decompose
+from netwright.approximate.circuit.iterations import plan_corner, plan_root
 from netwright.approximate.circuit.unary import Unary, fit_unary
 from netwright.approximate.neuron import Neuron
 from netwright.arrays import NONZERO
@@ -24,11 +26,15 @@ _WEIGHTS = {
     "sum": 0,
     "function": 14,
     "product": 2,
+    "quotient": 2,
+    "hypotenuse": 1,
+    "iteration": 4,
     "abs2": 1,
     "conj": 0.3,
     "re": 0.3,
     "im": 0.3,
 }
+_CONICS = ("quotient", "hypotenuse")
 _MOST_NODES = 20_000
 _STEEP = 1e3  # a node's largest slope, over its mean one
 
@@ -40,7 +46,9 @@ class _Node:
     region: Region | None = None
     allowed: float = float("inf")  # the error of its value, from every source
     own: float = 0.0
-    construction: Block | quadratics.Plan | Form = field(default_factory=Form)
+    construction: Block | quadratics.Plan | Hypotenuse | Quotient | Form = field(
+        default_factory=Form
+    )
 
 
 def _linear_form(local: Expr, operands: Sequence[Expr]) -> Form:
@@ -73,7 +81,21 @@ def _plan(neuron: Neuron, node: _Node, operands: list[_Node], frugal: bool) -> l
             )
         node.construction = fitted.construction
         return [fitted.lipschitz]
-    if recipe.kind == "product":
+    if recipe.kind in _CONICS:
+        assert node.region and isinstance(regions[-1], Interval)
+        size = abs(node.region.center) + node.region.radius + NONZERO
+        node.construction = Hypotenuse(neuron, size)
+        if recipe.kind == "quotient":
+            node.construction = Quotient(neuron, size, regions[-1], len(regions))
+        return node.construction.gains
+    if recipe.kind == "iteration":
+        assert isinstance(regions[0], Interval)
+        if recipe.local.op == "mul":
+            node.own = max(node.own, 0.6 * node.allowed)  # a coarser root is also a flatter one
+            node.construction = plan_root(neuron, regions[0], node.own)
+        else:
+            node.construction = plan_corner(neuron, regions[0], recipe.local.op, node.own)
+    elif recipe.kind == "product":
         node.construction = quadratics.plan_product(
             neuron, regions[0], regions[-1], len(regions) == 1
         )
@@ -88,18 +110,26 @@ def _emit(builder: Builder, node: _Node, signals: list[int], slack: list[float])
     elif isinstance(node.construction, Block):
         (result,) = builder.step(node.construction, Form.of(signals[0]))
     else:
-        covered = node.recipe.kind == "function" and not node.construction.neuron.is_complex
+        covered = (
+            node.recipe.kind in ("function", "iteration")
+            and not node.construction.neuron.is_complex
+        )
         result = node.construction.emit(builder, signals, node.own, [0.0] if covered else slack)
     builder.close([node.recipe.local], signals, [result])
     return result
 
 
 def build_circuit(
-    neuron: Neuron, roots: Sequence[Expr], domain: Domain, tol: float, style: str
+    neuron: Neuron,
+    roots: Sequence[Expr],
+    domain: Domain,
+    tol: float,
+    style: str,
+    decomposer: Callable[[bool], Decomposer] = Decomposer,
 ) -> Program:
     """Ranges flow up from the inputs, and the error budget flows down from the outputs."""
     nodes: dict[Expr, _Node] = {}
-    recipes = decompose(roots, balanced=style == "wide")
+    recipes = decompose(roots, decomposer(style == "wide"))
     ranged = {a for recipe in recipes.values() for a in recipe.operands}
     for e, recipe in recipes.items():
         operands = [nodes[a] for a in recipe.operands]
@@ -108,7 +138,7 @@ def build_circuit(
         )
         if recipe.kind == "input":
             node.region = domain.regions[int(e.data[0])]
-        elif e in ranged or recipe.kind == "function":
+        elif e in ranged or recipe.kind in ("function", *_CONICS):
             pairs = [
                 (a, o.region) for a, o in zip(recipe.operands, operands, strict=True) if o.region
             ]

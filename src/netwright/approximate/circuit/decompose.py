@@ -17,7 +17,7 @@ Chain = tuple[Expr, Expr]  # (base, g): the value is g with the real `base` put 
 class Recipe:
     """`local`, with the operands put for its variables, is the node itself."""
 
-    kind: str  # "input", "sum", "product", "function", "conj", "re", "im" or "abs2"
+    kind: str  # a key of `build._WEIGHTS`
     local: Expr
     operands: tuple[Expr, ...]
 
@@ -29,8 +29,12 @@ def _is_affine(g: Expr) -> bool:
     )
 
 
-def _apply(chain: Chain) -> Expr:
+def applied(chain: Chain) -> Expr:
     return al.substitute([chain[1]], [chain[0]])[0]
+
+
+def function_of(base: Expr, g: Expr) -> Recipe:
+    return Recipe("sum" if _is_affine(g) else "function", g, (base,))
 
 
 def _split_constant(e: Expr) -> tuple[Expr, Expr]:
@@ -104,7 +108,7 @@ class Decomposer:
             return Recipe("sum", e, ())
         link = self.chain(e)
         if link and link[0] is not e:
-            return Recipe("sum" if _is_affine(link[1]) else "function", link[1], link[:1])
+            return function_of(*link)
         if e.op in ("conj", "re", "im", "abs2"):
             return Recipe(e.op, al.rebuild(e, [al.variable(0, False)]), e.args)
         if e.op == "add" or (e.op == "mul" and _split_constant(e)[0] is not al.ONE):
@@ -127,7 +131,7 @@ class Decomposer:
                 shares.setdefault(core, []).append(al.scale(q, al.multiply(factor, T)))
         for base, parts in functions.items():
             g = al.add(*parts)
-            operand, share = (base, g) if _is_affine(g) else (_apply((base, g)), T)
+            operand, share = (base, g) if _is_affine(g) else (applied((base, g)), T)
             shares.setdefault(operand, []).append(share)
         for k, (operand, parts) in enumerate(shares.items()):
             fixed += al.substitute(parts, [al.variable(k, operand.real)])
@@ -135,7 +139,7 @@ class Decomposer:
 
     def _product(self, e: Expr) -> Recipe:
         groups, others = self._groups(e)
-        items = [_apply(group) for group in groups]
+        items = [applied(group) for group in groups]
         if (
             len(others) == 1
             and not items
@@ -156,9 +160,9 @@ class Decomposer:
         return Recipe("product", local, (left, right))
 
 
-def decompose(roots: Sequence[Expr], balanced: bool) -> dict[Expr, Recipe]:
+def decompose(roots: Sequence[Expr], decomposer: Decomposer) -> dict[Expr, Recipe]:
     """Every node that the roots need, operands first."""
-    decomposer, recipes, opened = Decomposer(balanced), dict[Expr, Recipe](), dict[Expr, Recipe]()
+    recipes, opened = dict[Expr, Recipe](), dict[Expr, Recipe]()
     stack = list(reversed(roots))
     while stack:
         e = stack[-1]

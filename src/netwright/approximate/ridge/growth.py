@@ -11,6 +11,7 @@ from netwright.model.domain import Domain
 _WORK = 2.5e11  # floating-point operations before a fit settles for its best: some ten seconds
 _MOST_UNITS = 1200
 _ROUND_OVERHEAD = 2e8  # of Python, in operations
+_FIRST_VERDICT = 0.06  # of the work
 _FEW = 24  # units: a sum this short is not worth pruning once it is within the tolerance
 
 History = list[tuple[int, float]]  # units, and the least error so far
@@ -66,12 +67,21 @@ class _Growth:
         )
 
 
-def _pace(history: History, tol: float) -> float:
-    """The share of units to add: about half of what the recent rate says is still needed."""
+def _rate(history: History) -> float:
+    """The power of the units by which the error has lately fallen."""
     count, error = history[-1]
     before, earlier = next((pair for pair in history[::-1] if pair[0] <= count / 1.6), (0, 0.0))
-    rate = np.log(earlier / error) / np.log(count / before) if before else 0
-    return float(np.clip(0.5 * np.log(error / tol) / max(rate, 0.5), 0.05, 0.25))
+    return max(float(np.log(earlier / error) / np.log(count / before)) if before else 0, 0.5)
+
+
+def _pace(history: History, tol: float) -> float:
+    """The share of units to add: about half of what the recent rate says is still needed."""
+    return float(np.clip(0.5 * np.log(history[-1][1] / tol) / _rate(history), 0.05, 0.25))
+
+
+def _is_hopeless(history: History, tol: float, spent: float) -> bool:
+    """Whether the rest of the work would not do, even at twice the rate. It grows like units^3."""
+    return spent > _FIRST_VERDICT and history[-1][1] / tol > 2 * spent ** (-2 * _rate(history) / 3)
 
 
 def _has_stalled(history: History, dimension: int) -> bool:
@@ -89,10 +99,12 @@ def fit_ridge(
     tol: float,
     effort: float = 1.0,
     most: int = _MOST_UNITS,
+    whole: bool = False,
 ) -> tuple[Solution, float]:
     """The shortest sum found within `tol` at all the points, or else the best; and its error.
 
-    Any prefix of the points must cover the domain. The error includes the units' noise.
+    Any prefix of the points must cover the domain. The error includes the units' noise. A sum for
+    the `whole` target is of no use if it misses, so it is given up sooner.
     """
     growth, history, adding = _Growth(neuron, domain, points, values), History(), 1
     best: tuple[Solution, float] | None = None
@@ -109,7 +121,12 @@ def fit_ridge(
                 if count < _FEW or spent > 0.5 or not (error <= tol or close):
                     return best
                 adding = -(count // 12) if error <= tol else 0
-            elif _has_stalled(history, domain.dimension) or count >= most or spent > 1:
+            elif (
+                _has_stalled(history, domain.dimension)
+                or count >= most
+                or spent > 1
+                or (whole and _is_hopeless(history, tol, spent))
+            ):
                 return best
             else:
                 more = min(max(1, round(_pace(history, tol) * count)), most - count)
