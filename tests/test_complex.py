@@ -68,7 +68,7 @@ def test_a_carry_at_a_polar_origin_is_proved(activation):
 
 def test_a_long_chain_of_products_keeps_its_ranges():
     target = "z*exp(60*I*abs(z)**2)"
-    result = nw.compile(target, DISC, tol=1e-5, max_width=5, method="circuit", require_proof=False)
+    result = nw.compile(target, DISC, tol=1e-5, max_width=5, method="circuit")
     assert oracle.error(result, target, DISC, "modrelu", 300) <= 1e-5
 
 

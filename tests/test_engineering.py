@@ -12,7 +12,7 @@ import netwright as nw
 from netwright.expr.evaluate import evaluate
 from netwright.model.domain import Domain
 from netwright.model.target import Formulas
-from netwright.rigorous.identities import settled, through_logarithms
+from netwright.rigorous.identities import as_lengths, hinged, settled, through_logarithms
 from netwright.rigorous.removable import enclose_cells
 
 FUNCTIONS = {
@@ -95,13 +95,17 @@ def test_a_rewritten_formula_is_proved(formula, text, tol):
         ("where(x>y,sqrt(abs(x-y)),0)", "x=0:1;y=0:1"),  # it joins with an infinite slope
         ("abs(1-2*exp(-1e8*(x-0.3)^2))*y", "x=0.29:0.3;y=0:1"),  # its sign changes narrowly
         ("(1-2*exp(-1e8*(x-0.3)^2))*y/(y+x-0.28999)", "x=0.29:0.3;y=1e-6:1"),
+        ("where(3*x<1,exp(3*x),e*(2-3*x))", "x=-1:1"),
+        ("where(3*x<1,exp(3*x),2-3*x)", "x=-1:1"),  # it jumps
+        ("sqrt(x**2-2*x*y*cos(t)+y**2)", "x=1:5;y=1:5;t=-4:4"),
+        ("sqrt(x**2-3*x*y+y**2)", "x=3:5;y=0:1"),  # its last square has a minus sign
     ],
 )
 def test_an_identity_keeps_every_value(formula, text):
     given = oracle.domain_of(text)
     goal, points = Formulas.of(formula, Domain.of(given)), oracle.draw(given, 20_000)
     wanted = oracle.target_values(formula, given, points)
-    for identity in (settled, through_logarithms):
+    for identity in (settled, hinged, as_lengths, through_logarithms):
         found = evaluate(identity(goal.exprs, goal.domain), list(points.T))
         assert np.allclose(found, wanted, rtol=1e-9, atol=1e-11)
 
@@ -137,6 +141,31 @@ def test_a_smooth_rectifier_makes_corners(activation, dtype, tmp_path):
         assert np.abs(misses).max() <= result.certificate.total
     nw.save(result, tmp_path / "f.npz")
     assert nw.verify(nw.load(tmp_path / "f.npz")).kind == "proved"
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "tol", "most_units"),
+    [
+        ("R*S/(R+S)", "R=10:1e6;S=10:1e6", 0.4, 2000),
+        ("x/(x+y)", "x=1e-6:1;y=1e-6:1", 1e-6, 2000),
+        ("sqrt((a-b)**2+(c-d)**2)", "a=1:5;b=1:5;c=1:5;d=1:5", 5e-9, 200),
+        ("sqrt(a**2+b**2-2*a*b*cos(t))", "a=1:5;b=1:5;t=-4:4", 1e-6, 2000),
+        ("a/(exp(a*b)-1)", "a=0.01:5;b=0.1:1", 1e-7, 5000),
+    ],
+)
+def test_a_node_near_a_pole_or_a_root_stays_small(target, text, tol, most_units, tmp_path):
+    domain = oracle.domain_of(text)
+    result = nw.compile(target, domain, tol=tol)
+    assert oracle.error(result, target, domain, "relu", 1000) <= result.certificate.total <= tol
+    assert result.network.units < most_units
+    nw.save(result, tmp_path / "f.npz")
+    assert nw.verify(nw.load(tmp_path / "f.npz")).kind == "proved"
+
+
+def test_sines_make_a_corner():
+    target, domain = "y*where(x<0.3,(x-0.3)**2,x-0.3)", {"x": "0:1", "y": "0:1"}
+    result = nw.compile(target, domain, tol=1e-5, activation="sin")
+    assert oracle.error(result, target, domain, "sin", 1000) <= result.certificate.total <= 1e-5
 
 
 def test_infinite_slopes_at_the_edge_are_proved():

@@ -69,5 +69,5 @@ def test_carries_are_formulas_3_1_and_3_3(formula, kind, turns, weights):
 @pytest.mark.parametrize("activation", ["z*conj(z)", "z**2+conj(z)", "z+conj(z)**2"])
 def test_each_square_of_proposition_3_3_makes_a_product(activation):
     domain = {"z": "disc(1)", "w": "disc(2, 1j)"}
-    result = nw.compile("z*w", domain, tol=1e-6, activation=activation, require_proof=False)
+    result = nw.compile("z*w", domain, tol=1e-6, activation=activation)
     assert oracle.error(result, "z*w", domain, activation) <= 1e-6

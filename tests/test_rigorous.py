@@ -25,9 +25,10 @@ from netwright.rigorous.continuity import is_continuous
 from netwright.rigorous.enclose import enclose
 from netwright.rigorous.interval import IntervalArray
 from netwright.rigorous.pieces import linear_pieces
-from netwright.rigorous.ranges import local_range
+from netwright.rigorous.ranges import ceiling, local_range
 from netwright.rigorous.removable import enclose_cells
 from netwright.rigorous.rounding import dot_up, norm_up, up
+from netwright.rigorous.subdivide import subdivided
 from netwright.rigorous.supremum import grid, supremum
 from netwright.rigorous.taylor import TaylorModel, TaylorStack, basis
 
@@ -291,3 +292,31 @@ def test_the_smooth_form_of_polar_tanh_holds_to_50_digits(width):
 
     centres = np.random.default_rng(10).uniform(-5, 5, (150, 2)) * width
     check_models(analytic_form(as_activation("polar_tanh").graph)[0], true, width, 4, centres)
+
+
+@pytest.mark.parametrize("regions", [["-1:1"] * 3, ["disc(1)", "0:1"]])
+@pytest.mark.parametrize("order", [3, 6])
+def test_a_subdivided_bound_holds_in_the_domain(regions, order):
+    rng, domain = np.random.default_rng(11), Domain.of(dict(zip("abc", regions, strict=False)))
+    (lo, hi), shape = grid(domain, 7)[:2], basis(3, order)
+    terms = rng.standard_normal((shape.degrees.size, len(lo))) / 4.0 ** shape.degrees[:, None]
+    terms[0] /= 8
+    terms[-1] = 0.1  # with order 6, it is a term that is dropped
+    model = TaylorModel.make(shape, terms.copy(), np.full(len(lo), 0.05))
+    bounds, largest = subdivided([model], domain, lo, hi, 0.95), np.zeros(len(lo))
+    for t in itertools.product(np.linspace(-1, 1, 5), repeat=3):
+        point = (lo + hi) / 2 + (hi - lo) / 2 * t
+        values = np.prod(np.array(t)[:, None] ** shape.exponents, axis=0) @ terms
+        inside = np.hypot(*point.T[:2]) <= 1 if len(regions) == 2 else True
+        largest = np.maximum(largest, (np.abs(values) + 0.05) * inside)
+    assert np.all(largest <= bounds)
+    assert np.any((bounds <= 0.95) & (model.range.magnitude > 0.95))
+
+
+@pytest.mark.parametrize(
+    ("formula", "largest", "sharp"),
+    [("x/(x+y)", 0.999, True), ("x/(x+y-0.0015)", 2.0, False), ("x/(x-y/2000)", 2.0, False)],
+)
+def test_a_ceiling_drops_only_positive_terms(formula, largest, sharp):
+    found = ceiling(graph(formula, "xy"), Domain.of({"x": (1e-3, 1), "y": (1e-3, 1)}))
+    assert found >= largest * (1 - 1e-9) and (found < 1.001) == sharp
