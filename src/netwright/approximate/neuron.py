@@ -14,6 +14,8 @@ from netwright.model.program import Block, Meaning
 from netwright.model.regions import Disc, Interval, Rectangle, Region, Round
 
 _CHECKER = 8 * EPS  # what a proof must allow for its own rounding
+_UNSHARED = 0.02  # of a carry's error, the rounding that differs from one reader to the next
+_STEEP = 200.0  # the range of a unit's input
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,13 @@ class Neuron:
         """
         p, values = p[:48], values[:48]
         moved, swing = (np.abs(x - x[0]).max(axis=0) for x in (p, values))
-        size = np.abs(values).max(axis=0) + np.abs(p).max(axis=0) * swing / (moved + NONZERO)
+        # A steep unit bends between the samples, where its slope is far above its mean one.
+        slope = np.maximum(swing / (moved + NONZERO), moved > _STEEP)
+        size = np.abs(values).max(axis=0) + np.abs(p).max(axis=0) * slope
         parts = [p[:2].real, p[:2].imag]
         size = np.maximum(size, cancellation(self.activation.graph, parts).max(axis=0))
-        return (self.eps + _CHECKER) * size + self.drift * swing + NONZERO
+        carried = np.maximum(swing, _UNSHARED * slope * moved)
+        return (self.eps + _CHECKER) * size + self.drift * carried + NONZERO
 
     def reach(self, region: Region, margin: float, steepness: float = 1.0) -> Region:
         """The region, grown by `margin` in every direction that this field has, and a little more.

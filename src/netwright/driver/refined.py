@@ -55,13 +55,18 @@ def is_within_reach(problem: Problem, limits: Limits) -> bool:
 
 def _offers(fit: Fit, limits: Limits, goal: float) -> Generator[Candidate, Outcome, bool]:
     """Offer a fit, and polish it where the trial finds it wanting. True once it is accepted."""
-    many = fit.pool.problem.domain.dimension > 3
+    problem = fit.pool.problem
+    dimension = problem.domain.dimension
+    many = dimension + has_corners(problem) > 3
     for left in (2, 1, 0):
         headroom = _HEADROOM if many and left else 0.0
         outcome = yield Candidate(fit.network(limits), "refine", headroom=headroom)
         trial, tol = outcome.trial, outcome.trial.problem.accuracy.limit
         if outcome.accepted:
             return True
+        # Such a search has spent all its work, and a larger network's would be longer still.
+        exhausted = trial.seen <= tol < trial.bound < math.inf and dimension > 2
+        require(not exhausted, "its networks take too long to prove")
         fit.pool.add(trial.worst.points[:64])
         if outcome.unmet and outcome.unmet.point is not None:
             fit.pool.add(outcome.unmet.point[None])

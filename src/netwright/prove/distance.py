@@ -15,7 +15,7 @@ from netwright.prove.zonotope import through_corners
 from netwright.rigorous.continuity import is_continuous
 from netwright.rigorous.enclose import enclose
 from netwright.rigorous.interval import IntervalArray
-from netwright.rigorous.pieces import Ramp, linear_pieces
+from netwright.rigorous.pieces import Ramp, kinks_of, linear_pieces
 from netwright.rigorous.removable import enclose_cells
 from netwright.rigorous.rounding import norm_up
 from netwright.rigorous.subdivide import subdivided
@@ -193,8 +193,11 @@ def distance(
             upper = np.fmin(upper, subdivided(gaps, domain, lo, hi, limit))
         return Bounds(upper, seen, axis=best_cut(domain, lo, hi, blame))
 
-    # No cell does better than a point, which has only the rounding.
+    # No cell does better than a point, which has only the rounding. Steep units round the most.
     points = domain.coordinates(domain.sample(6, 0))
+    if domain.dimension == 1 and not activation.ramp:
+        steepest = kinks_of(layers[0])[np.argsort(-np.abs(layers[0][0][:, 0]))[:16], None]
+        points = np.vstack([points, np.clip(steepest, *domain.box)])
     with quiet():
         upper, seen, *_ = measure(points, points)
     resolution = 1.3 * float(np.nan_to_num(upper - seen, posinf=0).max())

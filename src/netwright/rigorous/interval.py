@@ -17,6 +17,7 @@ from netwright.expr.primitives import PRIMITIVES
 from netwright.jit import jit
 
 _LARGEST = 1e300
+_LEVEL = 20.0  # from here on, tanh and erf round to 1
 
 
 @jit
@@ -155,9 +156,11 @@ class IntervalArray:
         least, most = primitive.values if primitive else (0, np.inf)
         x = self._coarse() if primitive and not primitive.domain else self
         ends = np.concatenate([x.lo, x.hi])
-        finite = np.isfinite(ends)
+        finite, count = np.isfinite(ends), x.lo.size
+        if primitive and primitive.asymptotes == ("-1", "1"):  # far out, all ends share one value
+            finite &= np.concatenate([x.lo >= -_LEVEL, x.hi <= _LEVEL])
+            ends = np.clip(ends, -_LEVEL, _LEVEL)
         lower, upper = bounds_at(op, np.where(finite, ends, 0.0), q)
-        count = x.lo.size
         lo = np.where(finite[:count], lower[:count], least)
         hi = np.where(finite[count:], upper[count:], most)
         return IntervalArray(np.fmax(lo, least), np.fmin(hi, most))

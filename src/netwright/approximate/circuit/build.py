@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from netwright import progress
 from netwright.approximate.circuit import quadratics
 from netwright.approximate.circuit.conics import Hypotenuse, Quotient
-from netwright.approximate.circuit.decompose import Decomposer, Recipe, decompose
+from netwright.approximate.circuit.decompose import Decomposer, Recipe, decompose, radicands
 from netwright.approximate.circuit.iterations import plan_corner, plan_root
 from netwright.approximate.circuit.unary import Unary, fit_unary
 from netwright.approximate.neuron import Neuron
@@ -14,17 +14,19 @@ from netwright.arrays import NONZERO
 from netwright.errors import OutOfReachError
 from netwright.expr import algebra as al
 from netwright.expr.evaluate import constant
-from netwright.expr.graph import Expr
+from netwright.expr.graph import Expr, ordered
 from netwright.model.domain import Domain
 from netwright.model.program import Block, Builder, Form, Program
 from netwright.model.regions import Interval, Region
-from netwright.rigorous.ranges import value_range
+from netwright.rigorous.ranges import naive_range, value_range
 
 # A node's size grows like this weight times log(1 / error), so errors in these ratios are cheapest.
 _WEIGHTS = {
     "input": 0,
     "sum": 0,
     "function": 14,
+    "corner": 1,
+    "root": 56,
     "product": 2,
     "quotient": 2,
     "hypotenuse": 1,
@@ -42,6 +44,7 @@ _STEEP = 1e3  # a node's largest slope, over its mean one
 @dataclass
 class _Node:
     recipe: Recipe
+    cost: float  # its own weight
     weight: float  # with all that it depends on
     region: Region | None = None
     allowed: float = float("inf")  # the error of its value, from every source
@@ -49,6 +52,17 @@ class _Node:
     construction: Block | quadratics.Plan | Hypotenuse | Quotient | Form = field(
         default_factory=Form
     )
+
+
+def _cost(neuron: Neuron, recipe: Recipe, operands: list[_Node]) -> float:
+    """Corners make corners exactly. A finer root is steeper, and so rounds worse."""
+    if recipe.kind != "function" or not neuron.activation.ramp:
+        return _WEIGHTS[recipe.kind]
+    if all(e.op in ("var", "add", "abs", "relu") for e in ordered([recipe.local])):
+        return _WEIGHTS["corner"]
+    assert operands[0].region
+    ranges = (naive_range(e, Domain((operands[0].region,))) for e in radicands(recipe.local))
+    return _WEIGHTS["root" if any(lo * _STEEP**2 < hi for lo, hi in ranges) else "function"]
 
 
 def _linear_form(local: Expr, operands: Sequence[Expr]) -> Form:
@@ -133,9 +147,8 @@ def build_circuit(
     ranged = {a for recipe in recipes.values() for a in recipe.operands}
     for e, recipe in recipes.items():
         operands = [nodes[a] for a in recipe.operands]
-        node = nodes[e] = _Node(
-            recipe, _WEIGHTS[recipe.kind] + sum(o.weight for o in operands) + 0.01
-        )
+        cost = _cost(neuron, recipe, operands)
+        node = nodes[e] = _Node(recipe, cost, cost + sum(o.weight for o in operands) + 0.01)
         if recipe.kind == "input":
             node.region = domain.regions[int(e.data[0])]
         elif e in ranged or recipe.kind in ("function", *_CONICS):
@@ -149,13 +162,13 @@ def build_circuit(
     for count, node in enumerate(reversed(nodes.values())):
         if node.recipe.kind != "input":
             progress.report(f"circuit: node {count + 1} of {len(nodes)}")
-            node.own = node.allowed * _WEIGHTS[node.recipe.kind] / node.weight
+            node.own = node.allowed * node.cost / node.weight
             operands = [nodes[a] for a in node.recipe.operands]
             for operand, gain in zip(
                 operands, _plan(neuron, node, operands, style != "wide"), strict=True
             ):
                 assert operand.region
-                part = operand.weight / (node.weight - _WEIGHTS[node.recipe.kind])
+                part = operand.weight / (node.weight - node.cost)
                 share = (node.allowed - node.own) * part / (gain + NONZERO)
                 operand.allowed = min(
                     operand.allowed, max(share, 1e-250), 0.02 * operand.region.radius + 1e-250

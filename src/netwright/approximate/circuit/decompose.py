@@ -1,7 +1,7 @@
 """A formula as sums, products of two, and fused functions of one real value."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -35,6 +35,11 @@ def applied(chain: Chain) -> Expr:
 
 def function_of(base: Expr, g: Expr) -> Recipe:
     return Recipe("sum" if _is_affine(g) else "function", g, (base,))
+
+
+def radicands(g: Expr) -> Iterator[Expr]:
+    for e in ordered([g]):
+        yield from (base for base, q in al.factors(e) if q.denominator > 1 and base.variables)
 
 
 def _split_constant(e: Expr) -> tuple[Expr, Expr]:

@@ -140,8 +140,8 @@ def _rim(region: Region) -> Array:
 
 
 def _scale(region: Region) -> float:
-    """The radius, or more for a value so nearly constant that its rounding would exceed it."""
-    return max(region.radius, 1e-9 * abs(region.center), 1e-100)
+    """The radius, or more for a value so nearly constant that its error might exceed it."""
+    return max(region.radius, 1e-4 * abs(region.center), 1e-100)
 
 
 def _centred(k: int, region: Region) -> Form:

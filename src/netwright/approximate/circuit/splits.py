@@ -4,7 +4,7 @@ Samples choose among the splits. The checker composes the nodes again, so none n
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from netwright.approximate.circuit.decompose import (
     T,
     applied,
     function_of,
+    radicands,
 )
 from netwright.expr import algebra as al
 from netwright.expr.algebra import HALF
 from netwright.expr.evaluate import evaluate
-from netwright.expr.graph import Expr, ordered
+from netwright.expr.graph import Expr
 from netwright.expr.rewrite import is_polynomial
 from netwright.model.program import HYPOTENUSE, QUOTIENT, RECIPROCAL
 from netwright.rigorous.identities import Facts
@@ -48,14 +49,9 @@ def _root(items: Sequence[tuple[al.Rational, Expr]]) -> Expr:
     return al.multiply(al.power(al.number(items[0][0]), HALF), side)
 
 
-def _radicands(g: Expr) -> Iterator[Expr]:
-    for e in ordered([g]):
-        yield from (base for base, q in al.factors(e) if q.denominator > 1 and base.variables)
-
-
 def _outside_root(e: Expr, base: Expr, g: Expr) -> tuple[Expr, Recipe | None] | None:
     """If g takes a root of its argument: that root, and unless it is e, the function of it."""
-    for radicand in _radicands(g):
+    for radicand in radicands(g):
         if (q := al.rational(al.divide(radicand, T))) and q > 0:
             root, side = al.power(al.scale(q, base), HALF), al.call("relu", T)
             (local,) = al.substitute([g], [al.scale(1 / q, al.power(side, 2))])
@@ -151,7 +147,7 @@ class Splitter(Decomposer):
     def _cusp(self, e: Expr) -> Recipe | None:
         """In one polyline, the steep slopes on the two sides of sqrt|t| would have to cancel."""
         base, g = self.chain(e) or (e, T)
-        for radicand in _radicands(g):
+        for radicand in radicands(g):
             if radicand.op == "abs":
                 (local,) = al.replace([g], {radicand: al.variable(1)})
                 if local.variables == {1}:

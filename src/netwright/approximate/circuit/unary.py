@@ -7,6 +7,7 @@ import numpy as np
 
 from netwright.activation.smoothness import polyharmonic_order
 from netwright.approximate.circuit import blocks, quadratics
+from netwright.approximate.circuit.decompose import radicands
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.ridge.growth import fit_ridge
 from netwright.approximate.ridge.sums import as_block
@@ -25,6 +26,7 @@ from netwright.model.regions import Interval
 from netwright.rigorous.zeros import zeros
 
 _MOST_DEGREE = 400
+_OVERSHOOT = 1e-8  # of a range: an inexact argument may pass a root at its end by this much
 
 
 @dataclass(frozen=True)
@@ -125,22 +127,20 @@ def _by_corners(neuron: Neuron, target: _Target, incoming: float, frugal: bool) 
 
 def _near_corners(target: _Target) -> Array:
     """Points at every distance from each corner or root: a smooth sum errs most there."""
-    region, causes = target.region, list[Expr]()
-    for e in ordered(target.graph):
-        causes += e.args[:1] * (e.op in SWITCHES)
-        causes += [base for base, q in al.factors(e) if q.denominator > 1]
+    region, causes = target.region, [e.args[0] for e in ordered(target.graph) if e.op in SWITCHES]
+    causes += [base for e in target.graph for base in radicands(e)]
     found = [zeros(e, Domain((region,)))[:8, 0] for e in causes[:8] if e.variables]
     nearest = np.clip(0.1 * target.tol / target.lipschitz / region.radius, 1e-13, 1e-3)
     steps = region.radius * np.geomspace(nearest, 0.03, 150)
     x = np.add.outer(np.concatenate([[], *found]), np.concatenate([-steps, [0], steps])).ravel()
-    return x[(x >= region.lo) & (x <= region.hi)]
+    return x[np.abs(x - region.center) <= region.radius * (1 + _OVERSHOOT)]
 
 
 def _by_ridge(neuron: Neuron, target: _Target, incoming: float) -> Unary:
     domain, rng = Domain((target.region,)), np.random.default_rng(0)
     x = np.union1d(target.x, _near_corners(target))
     x = x[np.append([0, -1], rng.permutation(len(x)))]
-    points, values = x[:, None], target(x)
+    points, values = x[:, None], target(np.clip(x, target.region.lo, target.region.hi))
     noise_in = min(incoming, target.tol) / target.lipschitz
     if (
         neuron.is_complex
