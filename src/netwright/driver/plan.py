@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -53,17 +53,31 @@ def _constructions(request: Request, method: Method, log: Log) -> Iterator[Route
     )
 
 
-def _refined(request: Request, log: Log) -> Iterator[Route]:
-    """Once a sturdy network is known, only smaller ones are tried."""
+def _refined(request: Request, log: Log, ladder: Sequence[float] = ()) -> Iterator[Route]:
+    """At each width in turn. Once a sturdy network is known, only smaller ones are tried."""
     problem, limits, most = request.problem, request.limits, math.inf
     if log.best and log.sturdy:
         most, units = log.best.result.network.weights, log.best.result.network.units
         limits = replace(limits, units=max(units - 1, 1))
-    for width in widths(problem, limits)[: 3 if limits.narrowest else 1]:
+    for width in ladder or widths(problem, limits)[: 3 if limits.narrowest else 1]:
         narrowed = replace(request, limits=replace(limits, width=width))
         yield Route("refine", partial(refine_within, narrowed, most))
         if log.accepted:
             return
+
+
+def _narrowest(request: Request, log: Log, refining: bool) -> Iterator[Route]:
+    """A fit at the least width ends the search. Otherwise the constructions find a width."""
+    least, *wider = widths(request.problem, request.limits)[:3]
+    if refining:
+        yield from _refined(request, log, [least])
+    if log.accepted:
+        return
+    yield from _constructions(request, "auto", log)
+    if log.best and log.accepted:
+        wider = [width for width in [log.best.result.network.width] if width > least]
+    if refining and wider:
+        yield from _refined(request, log, wider)
 
 
 def _automatic(request: Request, log: Log) -> Iterator[Route]:
@@ -76,14 +90,14 @@ def _automatic(request: Request, log: Log) -> Iterator[Route]:
         is_within_reach(request.problem, limits) and _analysis(request).verdict != "not universal"
     )
     limited = limits.units or limits.weight < math.inf or request.problem.accuracy.through
-    if limits.narrowest or is_piecewise_linear(limits.activation):
-        # Folds are quick and often sturdy, and the constructions find the least width.
+    if is_piecewise_linear(limits.activation):  # folds are quick, and often sturdy
         yield from _constructions(request, "auto", log)
-        if log.best and log.accepted and limits.narrowest:
-            width = log.best.result.network.width
-            request = replace(request, limits=replace(limits, width=width, narrowest=False))
         if promising or (limited and not log.accepted):
-            yield from _refined(request, log)
+            found = [log.best.result.network.width] if log.best and log.accepted else []
+            yield from _refined(request, log, found if limits.narrowest else [])
+        return
+    if limits.narrowest:
+        yield from _narrowest(request, log, bool(promising or limited))
         return
     if promising or limited:
         yield from _refined(request, log)

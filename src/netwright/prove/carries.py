@@ -17,7 +17,8 @@ from netwright.rigorous import wide
 from netwright.rigorous.affine import EXACT, Rows
 from netwright.rigorous.rounding import UP, Arithmetic, norm_up, up
 
-_ALIKE = 0.995  # the least squared cosine between an offset and its reference. Any would be sound.
+# The least squared cosines between an offset and its reference. Any would be sound.
+_ALIKE, _SAME = 0.995, 1 - 1e-12
 
 
 def part_sizes(rows: Rows, radii: Array, parts: int) -> Array:
@@ -76,7 +77,10 @@ def match(offsets: Rows, candidates: Rows, radii: Array, parts: int) -> Match:
     directions = vectors / lengths[:, None]
     cosines = directions[-count:] @ directions.conj().T
     cosines[:, -count:][np.diag_indices(count)] = 1
-    chosen = (np.abs(cosines) ** 2 > _ALIKE).argmax(axis=1)
+    # A neuron and its mirror image cancel within their layer, if their reference fits exactly.
+    mirrored = (cosines[:, -count:].real < -_SAME).any(axis=1)
+    cosines[mirrored, :-count] = 0
+    chosen = (np.abs(cosines) ** 2 > np.where(mirrored, _SAME, _ALIKE)[:, None]).argmax(axis=1)
     factors = cosines[np.arange(count), chosen] * lengths[-count:] / lengths[chosen]
     turn = np.moveaxis(real_slope(factors, 0 * factors), -1, 0)[:, :parts, :parts]
     weight = np.zeros((count, parts, len(vectors), parts))

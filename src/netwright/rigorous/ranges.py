@@ -154,14 +154,16 @@ def value_range(
 ) -> Region:
     """The range of `whole`, which is `local` applied to the operands, each with its range.
 
-    Where operands share a variable, a search over the domain tightens the naive range.
+    Where operands share a variable, or a disc has had to hold one, a search over the domain
+    tightens the naive range.
     """
     found = local_range(local, tuple(region for _, region in operands))
     try:
         if isinstance(found, Ball):
             return Disc(found.radius, found.centre)
         lo, hi = float(found.lo[0]), float(found.hi[0])
-        if sum(len(e.variables) for e, _ in operands) > len(whole.variables):
+        shared = sum(len(e.variables) for e, _ in operands) > len(whole.variables)
+        if shared or any(e.args and not region.real for e, region in operands):
             lo, hi = _tightened(whole, domain, lo, hi)
         return Interval(lo, hi)
     except InputError:
