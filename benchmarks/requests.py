@@ -11,7 +11,7 @@ import netwright as nw
 from benchmarks.measure import PATIENCE, apart, data_folder, row, table, timed, warm_up
 from tests import oracle
 
-FIRST_SEED, SEEDS = int(os.environ.get("NETWRIGHT_SEED", 1000)), 100
+FIRST_SEED, SEEDS = int(os.environ.get("NETWRIGHT_SEED", 2000)), 100
 RANGES = [
     (273, 373), (99e3, 103e3), (1e-9, 1e-6), (1e6, 1e9), (1.5e-6, 1.6e-6), (0, 1e4), (-50, 50),
     (0, 1), (0.1, 10), (1e-3, 2e-3), (-1, 1), (1, 5),
@@ -29,6 +29,11 @@ REAL_JOINS = [*JOINS, "max({},{})", "min({},{})", "sqrt(({})**2+({})**2)"]
 REAL = ["relu"] * 6 + ["leaky_relu", "tanh", "sigmoid", "softplus", "gelu", "silu", "elu", "sin"]
 COMPLEX = ["modrelu"] * 3 + ["cardioid", "crelu", "split_tanh", "polar_tanh", "siglog", "kerr"]
 COMPLEX += ["electro_optic", "split_sigmoid"]
+# Limits, each with a tolerance over the target's size.
+STRAINS = [
+    ({"dtype": "float32"}, 1e-6), ({}, 1e-14),
+    ({"max_depth": "2"}, 1e-7), ({"max_width": "2"}, 1e-5),
+]  # fmt: skip
 
 
 def _term(rng, name, is_complex):
@@ -61,6 +66,15 @@ def generated(seed):
         "max_width": str(rng.choice(["", "", "", "", "11", "32"])),
         "max_depth": "",
     }
+
+
+def strained(seed):
+    """The same request with a limit that few networks can meet."""
+    case = generated(seed)
+    domain = oracle.domain_of(case["domain"])
+    size = np.abs(oracle.target_values(case["target"], domain, oracle.draw(domain))).max() or 1.0
+    limit, relative = STRAINS[seed % len(STRAINS)]
+    return case | {"dtype": "float64"} | limit | {"tol": f"{size * relative:.1g}"}
 
 
 def attempt(case):
@@ -111,6 +125,7 @@ def main():
     headings = "proved", "median seconds", "most seconds", "median refusal, seconds", "its MB"
     table("Engineering requests", "set", *headings)
     notes = _summary("generated", map(generated, range(FIRST_SEED, FIRST_SEED + SEEDS)))
+    _summary("generated, and strained", map(strained, range(FIRST_SEED, FIRST_SEED + SEEDS // 2)))
     notes += _summary("hard", oracle.cases("requests"))
     if folder := data_folder():
         notes += _summary("FPBench", fpbench(folder / "fpbench.csv"))

@@ -8,6 +8,7 @@ from netwright.approximate.neuron import Neuron
 from netwright.approximate.univariate.ramps import ramp_block
 from netwright.lower import carry
 from netwright.lower.lower import TooDeepError, lower
+from netwright.lower.registers import span
 from netwright.lower.schedule import TooNarrowError
 from netwright.model.activation import as_activation
 from netwright.model.domain import Domain
@@ -53,3 +54,14 @@ def test_room_saves_layers_and_limits_are_named():
         lowered(width=2)
     with pytest.raises(TooDeepError):
         lowered(depth=2)
+
+
+def test_rounding_errors_make_no_registers():
+    """Fourteen values that lie in a space of six, with the small weights that folds have."""
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        basis = rng.standard_normal((12, 6)) * 4.0 ** -rng.integers(0, 6, (12, 6))
+        table = basis @ (rng.standard_normal((6, 14)) * (rng.random((6, 14)) < 0.5))
+        columns = [{row: w for row, w in enumerate(c.tolist()) if w} for c in table.T]
+        kept, merged = span(columns, np.ones(14))
+        assert len(kept) <= 6 and np.abs(table[:, kept] @ merged - table).max() < 1e-9

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 EPS = 2.0**-52  # one rounding errs by at most EPS / 2, relatively
+_LONG_PRODUCT = 2e6  # multiplications
 
 
 def quiet() -> np.errstate:
@@ -126,3 +127,12 @@ def numbers(given: Any) -> Array:
         array = array.astype(complex)
         return array if array.imag.any() else array.real
     return array
+
+
+def sparse_product(a: Array, b: Array) -> Array:
+    """a @ b. A wide layer of a circuit is nearly all zeros, and then those are skipped."""
+    if len(a) * b.size < _LONG_PRODUCT or np.count_nonzero(a) > a.size / 40:
+        return np.asarray(a @ b)
+    from scipy import sparse  # which is slow to import
+
+    return np.asarray(sparse.csr_array(a) @ b)

@@ -28,6 +28,7 @@ from netwright.model.program import Program, Witness
 from netwright.model.target import Formulas
 
 _FITTED = ("ridge", "doubling")  # they fit one long sum to the whole target
+_SHALLOW, _ROUGH = 3, 0.03  # a depth that few circuits fit, and a relative error that is quick
 _MILD_WEIGHT = 64.0  # of a mild carry: the largest power of two that is still sturdy
 _MILD_NOISE = 3e-4  # of the relative tolerance: the weight noise that mild blocks are fitted for
 
@@ -143,6 +144,13 @@ class Construction:
                     break
         raise obstacle
 
+    def _rehearse(self, source: Source, limits: Limits, carry: Carry | None) -> None:
+        """Within a tight limit, build a rough program first: if that does not fit, none will."""
+        values = len(self.problem.domain.regions) + self.problem.outputs
+        tight = limits.depth <= _SHALLOW or limits.width <= values
+        if tight and self.relative < _ROUGH**2 and isinstance(self.problem.goal, Formulas):
+            self._build(source, limits, carry, Aims(share=_ROUGH / self.relative))
+
     def _causes(self, trial: Trial, network: Network, program: Program) -> tuple[float, float]:
         """At the worst points, over tol: the program's own error, and what the network adds."""
         worst = self.inward(trial.worst.points[:32])
@@ -156,6 +164,7 @@ class Construction:
         """Build, and retry on a near miss. True if a better carry might help."""
         aims, inexact = Aims(), _is_inexact(limits, carry)
         previous = {True: math.inf, False: math.inf}  # the last miss, by whether it met tol
+        self._rehearse(source, limits, carry)
         for _ in range(POLICY.attempts):
             network, witness, gave_up = self._build(source, limits, carry, aims)
             outcome = yield self.outward(Candidate(network, name, witness, hints=aims.trouble))
@@ -225,6 +234,10 @@ class Construction:
             except (TooNarrowError, TooDeepError) as error:
                 obstacle = error
                 cramped = carry.neurons if carry and carry.layers == 1 else cramped
+            except OutOfReachError:
+                if name == "polynomial" and not limits.narrowest:  # none follows the target
+                    self.hopeless.add(source)
+                raise
         nearest = min(tries, key=lambda found: found.miss, default=None)
         if nearest and 0 < nearest.miss < POLICY.nearly and not self.mild:
             yield from self._varied(name, source, limits, nearest)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from netwright import progress
-from netwright.arrays import NONZERO, Array, quiet
+from netwright.arrays import NONZERO, Array, quiet, sparse_product
 from netwright.errors import OutOfReachError, require
 from netwright.lower.carry import Carry, two_layer_weights
 from netwright.lower.schedule import Batch, Layer, Schedule
@@ -29,7 +29,7 @@ class Affine:
     constant: Array
 
     def mapped(self, matrix: Array, constant: Any = 0.0) -> "Affine":
-        return Affine(matrix @ self.matrix, matrix @ self.constant + constant)
+        return Affine(sparse_product(matrix, self.matrix), matrix @ self.constant + constant)
 
     @staticmethod
     def stack(items: list["Affine"]) -> "Affine":

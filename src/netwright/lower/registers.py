@@ -5,7 +5,9 @@ only span those columns, so a value whose column depends on the others is added 
 That one rule makes accumulators, frees dead values and reuses registers in place.
 """
 
+import itertools
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,43 +35,54 @@ def _rebalance(kept: list[int], matrix: Array, radii: Array) -> None:
         matrix[row], kept[row] = pivot, int(column)
 
 
+@dataclass
+class _Reduced:
+    """A column, less multiples of earlier ones. `sizes` are those of the terms that made each
+    entry, rounded factors included, so that no rounding error is taken for a pivot."""
+
+    entries: Column
+    sizes: dict[int, float]
+    taken: Column  # those multiples, by register, with their signs
+
+    def subtract(self, other: "_Reduced", pivot: int) -> None:
+        entries, sizes, head = self.entries, self.sizes, other.entries[pivot]
+        factor = entries.pop(pivot) / head
+        doubt = max(sizes[pivot], abs(factor) * other.sizes[pivot]) / abs(head)
+        for row, weight in other.entries.items():
+            if row != pivot:
+                left = entries.pop(row, 0) - factor * weight
+                size = max(sizes.get(row, 0), abs(factor) * other.sizes[row], doubt * abs(weight))
+                sizes[row] = size
+                if abs(left) > _CANCELLED * size:
+                    entries[row] = left
+        for register, weight in other.taken.items():
+            self.taken[register] = self.taken.get(register, 0) - factor * weight
+
+    def pivot(self, sharing: Counter[int]) -> int:
+        """An entry that has not cancelled, in a row that few columns share."""
+        return min(
+            (abs(weight) < 1e-2 * self.sizes[row], sharing[row], -abs(weight), place, row)
+            for place, (row, weight) in enumerate(self.entries.items())
+        )[-1]
+
+
 def span(columns: list[Column], radii: Array) -> tuple[list[int], Array]:
     """The earliest independent columns, and the matrix that adds all the values into those."""
-    sharing = Counter(row for column in columns for row in column)
-    kept: list[int] = []
-    echelon: list[tuple[int, Column, Column]] = []  # pivot, reduced column, its make-up in `kept`
-    merges: list[tuple[int, Column]] = []
+    sharing = Counter(itertools.chain.from_iterable(columns))
+    kept, echelon, merges = list[int](), dict[int, _Reduced](), list[tuple[int, Column]]()
     for index, column in enumerate(columns):
-        private = next((row for row in column if sharing[row] == 1), None)
-        if private is not None:  # independent, and of no use in making any other column
+        if any(sharing[row] == 1 for row in column):  # independent, and of no use to the others
             kept.append(index)
             continue
-        rest, sizes, made = dict(column), dict[int, float](), Column()
-        for pivot, reduced, makeup in echelon:
-            if pivot in rest:
-                factor = rest[pivot] / reduced[pivot]
-                for row, weight in reduced.items():
-                    before, change = rest.pop(row, 0), factor * weight
-                    sizes[row] = max(sizes.get(row, 0), abs(before), abs(change))
-                    if row != pivot and abs(before - change) > _CANCELLED * sizes[row]:
-                        rest[row] = before - change
-                for register, weight in makeup.items():
-                    made[register] = made.get(register, 0) + factor * weight
-        if rest:
-            pivot = min(
-                rest,
-                key=lambda row: (
-                    abs(rest[row]) < 1e-2 * sizes.get(row, 0),
-                    sharing[row],
-                    -abs(rest[row]),
-                ),
-            )
-            echelon.append(
-                (pivot, rest, {r: -weight for r, weight in made.items()} | {len(kept): 1.0})
-            )
+        rest = _Reduced(dict(column), dict(zip(column, map(abs, column.values()), strict=True)), {})
+        for pivot, other in echelon.items():
+            if pivot in rest.entries:
+                rest.subtract(other, pivot)
+        if rest.entries:
+            echelon[rest.pivot(sharing)], rest.taken[len(kept)] = rest, 1.0
             kept.append(index)
         else:
-            merges.append((index, made))
+            merges.append((index, {register: -weight for register, weight in rest.taken.items()}))
     matrix = np.zeros((len(kept), len(columns)), complex)
     matrix[range(len(kept)), kept] = 1
     for index, made in merges:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netwright.arrays import EPS, TINY, Array
+from netwright.arrays import EPS, TINY, Array, sparse_product
 from netwright.rigorous import wide
 from netwright.rigorous.rounding import UP, dot_up, is_power_of_two
 
@@ -50,7 +50,7 @@ class Rows:
         terms = count * (sizes @ dot_up(np.abs(self.matrix), radii))
         # Scaling by a power of two is exact, and most rows of a carry are no more than that.
         inexact = (count[:, 0] > 3) | ~is_power_of_two(weight).all(axis=1)
-        matrix, rounding = weight @ self.matrix, EPS / 2 * terms * inexact[:, None]
+        matrix, rounding = sparse_product(weight, self.matrix), EPS / 2 * terms * inexact[:, None]
         rows = np.flatnonzero(inexact)
         if 0 < len(rows) * self.matrix.size < _WIDE_WORK:
             exact = wide.matmul(weight[rows], wide.of(self.matrix))
