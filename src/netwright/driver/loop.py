@@ -16,6 +16,7 @@ from netwright.driver.trial import Trial
 from netwright.errors import OutOfReachError, require
 from netwright.model.network import Network
 from netwright.model.target import Function
+from netwright.prove.checker import is_provable
 from netwright.regress.surrogate import surrogate
 from netwright.result.compiled import Compiled
 from netwright.result.sturdiness import scaled_weight
@@ -111,6 +112,9 @@ def with_surrogate(request: Request) -> Request:
 def solve(request: Request, plan: Plan) -> Compiled:
     """Check the request, plan its routes, search along them, and return or refuse."""
     log = Log()
+    # Where no proof can be had, the first network within tol is the one that the refusal offers.
+    futile = request.require_proof and not is_provable(request.problem.goal)
+    request = replace(request, require_proof=request.require_proof and not futile)
     with reproducible():
         try:
             with progress.time_limit(request.seconds):
@@ -121,6 +125,6 @@ def solve(request: Request, plan: Plan) -> Compiled:
                 search(request, plan(request, log), log)
         except progress.TimeUpError:
             log.out_of_time = True
-        if log.best and log.best.accepted:
+        if log.best and log.best.accepted and not futile:
             return log.best.result
         raise refusal(request, log)

@@ -12,7 +12,7 @@ _HEADROOM = 1.15  # the grid may end this far short of the largest weight, which
 
 def quantise(fit: Fit, bits: int) -> None:
     """Leaves each layer's stored weights on its own grid, and only the biases free."""
-    solver, factors = fit.solver, fit.pool.units_of(fit.solver.dense)
+    solver, factors = fit.solver, fit.pool.scaling.units_of(fit.solver.dense)
     grid, free = np.zeros(len(factors)), np.ones(len(factors), bool)
     for stored, steps in zip(*map(solver.dense.split, (solver.w * factors, grid)), strict=True):
         steps[..., :-1] = bit_step(stored[..., :-1] / _HEADROOM, bits)

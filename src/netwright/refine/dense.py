@@ -160,3 +160,8 @@ def to_planes(rows: Array, parts: int) -> Array:
 
 def from_planes(planes: Array) -> Array:
     return planes[0] + 1j * planes[1] if len(planes) == 2 else planes[0]
+
+
+def packed(layers: list[Array], parts: int) -> Array:
+    """The parameters of layers that each have their biases in a last column."""
+    return np.concatenate([to_planes(layer.T, parts).ravel() for layer in layers])

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from netwright.arrays import Array, quiet
-from netwright.errors import require
+from netwright.arrays import Array
 from netwright.model.activation import Activation
 from netwright.model.limits import Limits, bit_step
 from netwright.model.network import Layers, Network
 from netwright.refine.dense import Dense, padded
 from netwright.refine.marquardt import Marquardt
 from netwright.refine.pool import Pool
+from netwright.refine.scaling import stored
 from netwright.refine.start import grown, start
 from netwright.result.sturdiness import MOST_WEIGHT
 from netwright.runtime.lanes import LANES
@@ -58,7 +58,7 @@ class Fit:
             self.solver.limit(np.array(0.95 * MOST_WEIGHT / dense.terrain.parts**0.5))
         if limits.weight < math.inf:
             self.solver.limit(
-                limits.weight * (1 - 1e-6) / dense.terrain.parts**0.5 / pool.units_of(dense)
+                limits.weight * (1 - 1e-6) / dense.terrain.parts**0.5 / pool.scaling.units_of(dense)
             )
         for rounding in _ANNEALING if dense.terrain.rounded else ():
             self.solver.dense = replace(dense, rounding=rounding)
@@ -110,19 +110,12 @@ class Fit:
         (self.error, self.solver.w), self.polished = best, True
 
     def network(self, limits: Limits) -> Network:
-        layers = self.pool.layers(self.solver.dense, self.solver.w)
+        layers = self.pool.scaling.layers(self.solver.dense, self.solver.w)
         if self.pool.problem.accuracy.through and not limits.bits:
             layers[-1] = _pinned(layers, self.pool.problem.accuracy.through, limits.activation)
-        kind = np.result_type(limits.dtype, 1j if limits.activation.is_complex else 1)
         if limits.bits:  # the scaling has rounded them a little
             layers = [(on_grid(weight, limits.bits), bias) for weight, bias in layers]
-        with quiet():
-            layers = [(weight.astype(kind), bias.astype(kind)) for weight, bias in layers]
-        require(
-            all(np.isfinite(a).all() for layer in layers for a in layer),
-            f"its weights overflow {kind}",
-        )
-        return Network(layers, limits.activation)
+        return stored(layers, limits)
 
     @property
     def peak(self) -> float:

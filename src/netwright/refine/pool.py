@@ -1,16 +1,15 @@
 """The points that a fit works on, with the inputs and outputs scaled to about 1."""
 
-import math
-
 import numpy as np
 
 from netwright.arrays import NONZERO, Array, finite, norm
 from netwright.measure.features import details
-from netwright.model.domain import Domain, normalise, unit_samples
+from netwright.model.domain import Domain, unit_samples
 from netwright.model.problem import Problem
 from netwright.model.regions import Disc, Round
-from netwright.refine.dense import Dense, from_planes, padded, to_planes
+from netwright.refine.dense import Dense, padded
 from netwright.refine.marquardt import Points
+from netwright.refine.scaling import Scaling
 from netwright.runtime.lanes import LANES
 
 _PIN_WEIGHT = 30.0
@@ -33,17 +32,11 @@ class Pool:
     """Any first part of the points covers the domain. The last ones are where trouble is."""
 
     def __init__(self, problem: Problem, parts: int, shifted: bool = True) -> None:
-        """Unless `shifted`, each stored weight and bias is a fixed multiple of its parameter."""
         self.problem, self.parts, domain = problem, parts, problem.domain
-        self.centre, self.radius = normalise(domain)
-        self.radius[self.radius <= NONZERO] = math.inf  # an input with one value gets no weights
         self.spread = _POOL[min(domain.dimension, len(_POOL)) - 1]
         points = domain.at(towards_edges(domain, unit_samples(self.spread, domain.dimension, 2)))
         values = problem.values(points)
-        self.offset = values.mean(axis=0) * shifted
-        if not shifted:
-            self.centre, self.radius = 0 * self.centre, self.radius + np.abs(self.centre)
-        self.scale = float(norm(values - self.offset).max()) or problem.size or 1.0
+        self.scaling = Scaling.of(domain, values, shifted)
         self.tol = float(self._aim(values)[1].min())  # errors are weighted to this allowance
         self.x, self.y, self.weights = self._planes(points, values)
         self.add(details(problem)[::4])
@@ -52,8 +45,12 @@ class Pool:
             at, wanted = np.array(problem.accuracy.through).T
             self.add(at[:, None])
             self.pins = np.arange(-len(padded(at)), 0) + len(self.weights)
-            self.y[0, 0, self.pins] = (padded(wanted) - self.offset.real) / self.scale
+            self.y[0, 0, self.pins] = (padded(wanted) - self.scaling.offset.real) / self.scale
             self.weights[self.pins] = _PIN_WEIGHT
+
+    @property
+    def scale(self) -> float:
+        return self.scaling.scale
 
     def _aim(self, values: Array) -> tuple[Array, Array]:
         """The middle of the corridor about each value, and its half-width."""
@@ -66,8 +63,7 @@ class Pool:
 
     def _planes(self, points: Array, values: Array) -> tuple[Array, Array, Array]:
         values, allowance = self._aim(values)
-        x, y = (points - self.centre) / self.radius, (values - self.offset) / self.scale
-        return to_planes(x, self.parts), to_planes(y, self.parts), self.tol / (allowance + NONZERO)
+        return *self.scaling.planes(points, values, self.parts), self.tol / (allowance + NONZERO)
 
     def add(self, points: Array) -> None:
         points = points[padded(np.arange(len(points)))]
@@ -84,19 +80,3 @@ class Pool:
         chunks = (np.ascontiguousarray(self.x[..., p[0] : p[-1] + LANES]) for p in parts)
         outputs = np.dstack([dense.forward(w, x).outputs for x in chunks])
         return finite(self.weights * np.sqrt(((outputs - self.y) ** 2).sum(axis=(0, 1))), 1e100)
-
-    def layers(self, dense: Dense, w: Array) -> list[tuple[Array, Array]]:
-        """The network in the user's units."""
-        layers = [(a[:, :-1], a[:, -1]) for a in map(from_planes, dense.split(w))]
-        weight = layers[0][0] / self.radius
-        layers[0] = weight, layers[0][1] - weight @ self.centre
-        layers[-1] = layers[-1][0] * self.scale, layers[-1][1] * self.scale + self.offset
-        return layers
-
-    def units_of(self, dense: Dense) -> Array:
-        """For each parameter, the stored weight that 1 stands for."""
-        factors = np.ones(dense.parameters)
-        layers = dense.split(factors)
-        layers[0][..., :-1] /= self.radius
-        layers[-1] *= self.scale
-        return factors

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from netwright.arrays import NONZERO, Array
-from netwright.refine.dense import Dense, from_planes, to_planes
+from netwright.refine.dense import Dense, from_planes, packed
 from netwright.refine.terrain import Terrain
 
 _SWING = 0.65  # of the length over which the activation bends: nonlinear, and not saturated
@@ -28,14 +28,10 @@ def _units(
     return np.column_stack([inner, terrain.centres[pick] - inner @ mean])
 
 
-def _pack(layers: list[Array], parts: int) -> Array:
-    return np.concatenate([to_planes(layer.T, parts).ravel() for layer in layers])
-
-
 def _outputs_of(terrain: Terrain, layers: list[Array], x: Array, rounding: float) -> Array:
     """The last of these layers, activated."""
     sizes = (x.shape[1], *map(len, layers), 1)
-    w = _pack([*layers, np.zeros((1, sizes[-2] + 1))], terrain.parts)
+    w = packed([*layers, np.zeros((1, sizes[-2] + 1))], terrain.parts)
     return from_planes(Dense(terrain, sizes, rounding).forward(w, x).hidden[-1][: terrain.parts])
 
 
@@ -52,7 +48,7 @@ def start(dense: Dense, x: Array, rng: np.random.Generator) -> Array:
         layers.append(_units(terrain, inner, values, rng, swing))
         values = _outputs_of(terrain, layers, x, dense.rounding)
     last = 0.01 * _normal(rng, terrain.parts, dense.sizes[-1], dense.sizes[-2] + 1)
-    return _pack([*layers, last], terrain.parts)
+    return packed([*layers, last], terrain.parts)
 
 
 def grown(dense: Dense, parent: Dense, w: Array, x: Array, rng: np.random.Generator) -> Array:
@@ -69,4 +65,4 @@ def grown(dense: Dense, parent: Dense, w: Array, x: Array, rng: np.random.Genera
         )
         unread = np.zeros((len(old), inputs + 1 - old.shape[1]))
         layers[-1][: len(old)] = np.hstack([old[:, :-1], unread, old[:, -1:]])
-    return _pack(layers, terrain.parts)
+    return packed(layers, terrain.parts)

@@ -14,7 +14,7 @@ from netwright.arrays import NONZERO, Array, norm
 from netwright.model.activation import Activation
 from netwright.model.limits import Limits
 from netwright.model.network import Network
-from netwright.refine.dense import Dense, from_planes, to_planes
+from netwright.refine.dense import Dense, from_planes, packed
 from netwright.refine.marquardt import Marquardt, Points
 from netwright.refine.terrain import terrain
 from netwright.regress.dense import Scaled, error_on, finished, new_solver, update_decays
@@ -103,11 +103,8 @@ def _start(
         last[:, :-1] = _ridge(activation(x @ first[:, :-1].T), y, 1e-5).T
         reads[:long, :-1] = writes[:, :long] = True
 
-    def packed(*layers: Array) -> Array:
-        return np.concatenate([to_planes(layer.T, 2).ravel() for layer in layers])
-
-    free = packed(reads * (1 + 1j), writes * (1 + 1j)) != 0
-    solver = new_solver(dense, packed(first, last), 0.0, np.flatnonzero(free))
+    free = packed([reads * (1 + 1j), writes * (1 + 1j)], 2) != 0
+    solver = new_solver(dense, packed([first, last], 2), 0.0, np.flatnonzero(free))
     solver.decay[free] = 1e-10
     solver.limit(np.where(free, _MOST_WEIGHT, np.inf))
     return solver

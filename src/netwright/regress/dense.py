@@ -11,13 +11,13 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from netwright import progress
-from netwright.arrays import NONZERO, Array, as_pairs, norm, quiet
+from netwright.arrays import NONZERO, Array, as_pairs
 from netwright.errors import require
-from netwright.model.domain import normalise
 from netwright.model.limits import Limits
 from netwright.model.network import Network
-from netwright.refine.dense import Dense, from_planes, padded, to_planes
+from netwright.refine.dense import Dense, padded
 from netwright.refine.marquardt import Marquardt, Points
+from netwright.refine.scaling import Scaling, stored
 from netwright.refine.search import Hidden, even_split
 from netwright.refine.start import start
 from netwright.refine.terrain import terrain
@@ -41,15 +41,12 @@ class Scaled:
     centred: bool = True
 
     @cached_property
-    def scales(self) -> tuple[Array, Array, Array, float]:
-        (centre, radius), offset = normalise(self.samples.extent), self.samples.y.mean(axis=0)
-        if not self.centred:
-            centre, radius, offset = 0 * centre, radius + np.abs(centre), 0 * offset
-        return centre, radius, offset, float(norm(self.samples.y - offset).max()) or 1.0
+    def scaling(self) -> Scaling:
+        return Scaling.of(self.samples.extent, self.samples.y, self.centred)
 
     def _anchors(self) -> tuple[Array, Array]:
         """Where the domain is wider than the samples, it should look like the nearest sample."""
-        samples, radius = self.samples, self.scales[1]
+        samples, radius = self.samples, self.scaling.radius
         points = samples.domain.sample(_ANCHORS, 4)
         points = points[~samples.extent.contains(points)]
         if not len(points):
@@ -59,7 +56,7 @@ class Scaled:
         return points, samples.y[::step][nearest]
 
     def points(self, chosen: Array, most: int) -> Points:
-        (centre, radius, offset, scale), (far, held) = self.scales, self._anchors()
+        far, held = self._anchors()
         rows = np.random.default_rng(0).permutation(np.flatnonzero(chosen))[:most]
         x, y = (
             np.concatenate([self.samples.x[rows], far]),
@@ -69,25 +66,11 @@ class Scaled:
             np.full(len(rows), 1 / len(rows)), np.full(len(far), _ANCHOR_SHARE / _ANCHORS)
         )
         order = padded(np.arange(len(x)))
-        planes = (
-            to_planes(a[order], self.parts) for a in ((x - centre) / radius, (y - offset) / scale)
-        )
-        return Points(
-            next(planes), next(planes), np.sqrt(shares[order] * (np.arange(len(order)) < len(x)))
-        )
+        weights = np.sqrt(shares[order] * (np.arange(len(order)) < len(x)))
+        return Points(*self.scaling.planes(x[order], y[order], self.parts), weights)
 
     def network(self, solver: Marquardt, limits: Limits) -> Network:
-        centre, radius, offset, scale = self.scales
-        layers = [(a[:, :-1], a[:, -1]) for a in map(from_planes, solver.dense.split(solver.w))]
-        weight = layers[0][0] / radius
-        layers[0] = weight, layers[0][1] - weight @ centre
-        layers[-1] = layers[-1][0] * scale, layers[-1][1] * scale + offset
-        kind = np.result_type(limits.dtype, 1j if self.parts == 2 else 1)
-        with quiet():
-            layers = [(weight.astype(kind), bias.astype(kind)) for weight, bias in layers]
-        finite = all(np.isfinite(a).all() for layer in layers for a in layer)
-        require(finite, f"its weights overflow {kind}")
-        return Network(layers, limits.activation)
+        return stored(self.scaling.layers(solver.dense, solver.w), limits)
 
 
 def error_on(solver: Marquardt, points: Points) -> float:
