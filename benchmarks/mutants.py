@@ -65,6 +65,7 @@ MUTANTS = {
         ("prove/conics.py", "error + pair(left_out * largest)", "error"),
         ("prove/conics.py", "up(deviation + pair(error))", "up(deviation)"),
         ("prove/conics.py", " + size * bottom.error)", ")"),
+        ("prove/conics.py", "target, block.reach).upper", "target, block.reach).upper * 0"),
         ("prove/conics.py", "require(not signed,", "require(True,"),
         ("prove/conics.py", "require(furthest <= al.HALF,", "require(True,"),
         ("prove/conics.py", "deviation.sum()) <= reach,", "deviation.sum()) >= 0,"),

@@ -1,6 +1,7 @@
 """What engineers ask for: physical units, kinks and ratios, with any activation and limit."""
 
 import csv
+import itertools
 import os
 import re
 from statistics import median
@@ -99,16 +100,21 @@ def attempt(case):
 
 
 def _summary(name, cases):
+    """Prints one row. Returns each refused case, with its number and its message."""
+    cases = list(cases)
     runs = [apart(attempt, case) for case in cases]
     proved = [seconds for (seconds, found), _ in runs if not isinstance(found, str)]
     refused = [(seconds, memory) for (seconds, found), memory in runs if isinstance(found, str)]
     refusals = map(median, zip(*refused, strict=True)) if refused else ["", ""]
     row(name, f"{len(proved)} of {len(runs)}", median(proved), max(proved), *refusals)
-    return [
-        f"- {name}, row {k}: {re.split(r'[.] You can', found)[0]}"
-        for k, ((_, found), _) in enumerate(runs)
-        if isinstance(found, str)
-    ]
+    return [(k, cases[k], run[0][1]) for k, run in enumerate(runs) if isinstance(run[0][1], str)]
+
+
+def _advised(refusals):
+    """The requests again, each with the tolerance that its refusal names."""
+    for _, case, message in refusals:
+        if advice := re.search(r"raise tol to ([0-9.e+-]*[0-9])", message):
+            yield case | {"tol": advice[1]}
 
 
 def fpbench(path):
@@ -124,9 +130,14 @@ def main():
     warm_up()
     headings = "proved", "median seconds", "most seconds", "median refusal, seconds", "its MB"
     table("Engineering requests", "set", *headings)
-    notes = _summary("generated", map(generated, range(FIRST_SEED, FIRST_SEED + SEEDS)))
-    _summary("generated, and strained", map(strained, range(FIRST_SEED, FIRST_SEED + SEEDS // 2)))
-    notes += _summary("hard", oracle.cases("requests"))
+    seeds = range(FIRST_SEED, FIRST_SEED + SEEDS)
+    refusals = {"generated": _summary("generated", map(generated, seeds))}
+    refusals["hard"] = _summary("hard", oracle.cases("requests"))
     if folder := data_folder():
-        notes += _summary("FPBench", fpbench(folder / "fpbench.csv"))
-    print("", *notes, sep="\n")
+        refusals["FPBench"] = _summary("FPBench", fpbench(folder / "fpbench.csv"))
+    hopeless = _summary("strained", map(strained, seeds[: SEEDS // 2]))
+    _summary("as advised", _advised(itertools.chain(hopeless, *refusals.values())))
+    print()
+    for name, found in refusals.items():
+        for k, _, message in found:
+            print(f"- {name}, row {k}: {re.split(r'[.] You can', message)[0]}")

@@ -41,6 +41,7 @@ SMOOTH = ["sin({})", "tanh({})", "exp(-({})**2)", "1/(2+({})**2)", "arctan({})",
 ROUGH = ["abs({})", "relu({})", "sqrt(1.5+cos({}))", "softplus({})", "log(2+sin({}))", "({})**2"]
 RAMPS = ["relu", "relu", "leaky_relu", "abs(x)", "where(x>0,2*x,-0.3*x)"]
 BASES = ["tanh(x)", "sigmoid(x)", "softplus(x)", "sin(x)", "gelu(x)"]
+PLANE = {"x": (-1.0, 1.0), "y": (0.5, 2.0)}
 HOSTILE_ACTIVATIONS = 40  # each one compiles a kernel
 
 
@@ -80,7 +81,17 @@ def _two_variables(rng):
     target = f"{scale:.0e}*({_background(rng, ['x', 'y', 'x*y'], 1)}+y*({feature}))"
     options = {"tol": scale * 10.0 ** -rng.uniform(2, 5), "activation": "relu", "method": "circuit"}
     points = np.column_stack([near, np.full(len(near), 2.0)])
-    return kind, target, {"x": (-1.0, 1.0), "y": (0.5, 2.0)}, options, points
+    return kind, target, PLANE, options, points
+
+
+def _conic(rng):
+    """A quotient near its pole, or a length near 0, of a value that has the feature."""
+    (kind, feature, near), scale = _feature(rng, "x"), _scale(rng)
+    value = f"({_background(rng, ['x'], 1)}+{feature})"
+    shape = rng.choice(["sqrt({0}**2+(y-1)**2)", "{0}/(y-0.499)", "y/(0.001+abs({0})+y-0.5)"])
+    options = {"tol": scale * 10.0 ** -rng.uniform(1, 5), "activation": "relu", "method": "circuit"}
+    points = np.array([(x, y) for x in near for y in (0.5, 1.0)])
+    return kind, f"{scale:.0e}*{shape.format(value)}", PLANE, options, points
 
 
 def _complex(rng):
@@ -106,7 +117,13 @@ def _hostile_activation(rng):
     return kind, target, {"x": (-1.0, 1.0)}, options | {"layers": layers}, points
 
 
-FAMILIES = {_one_variable: 0.66, _hostile_activation: 0.22, _two_variables: 0.1, _complex: 0.02}
+FAMILIES = {
+    _one_variable: 0.62,
+    _hostile_activation: 0.22,
+    _two_variables: 0.08,
+    _conic: 0.06,
+    _complex: 0.02,
+}
 
 
 def _claim(target, domain, options):

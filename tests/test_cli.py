@@ -179,7 +179,10 @@ def test_help_imports_nothing_heavy():
 def test_ctrl_c_leaves_no_file(tmp_path):
     line = "compile abs(z-0.3)*sin(9*re(z)) --domain z=disc(1) --units 40 --out f.npz --json"
     with subprocess.Popen(
-        [*COMMAND, *line.split()], cwd=tmp_path, stdout=subprocess.PIPE
+        [*COMMAND, *line.split()],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
     ) as process:
         time.sleep(3)
         process.send_signal(signal.SIGINT)

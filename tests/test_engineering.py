@@ -9,6 +9,7 @@ from backends import BACKENDS
 from scipy import special
 
 import netwright as nw
+from netwright.approximate.circuit import build
 from netwright.expr.evaluate import evaluate
 from netwright.model.domain import Domain
 from netwright.model.target import Formulas
@@ -171,3 +172,36 @@ def test_sines_make_a_corner():
 def test_infinite_slopes_at_the_edge_are_proved():
     target, domain = "sqrt(x)*sqrt(y)", {"x": "0:5", "y": "0:3"}
     assert oracle.error(nw.compile(target, domain, tol=1e-6), target, domain, "relu") <= 1e-6
+
+
+@pytest.mark.parametrize("limit", [{"max_depth": 2}, {"max_width": 2}])
+def test_a_limit_that_no_circuit_fits_is_refused_from_a_rough_build(limit, monkeypatch):
+    asked, fit = [], build.fit_unary
+
+    def counted(neuron, g, region, tol, *rest):
+        asked.append(tol)
+        return fit(neuron, g, region, tol, *rest)
+
+    monkeypatch.setattr(build, "fit_unary", counted)
+    domain = {"x": "-1:1", "y": "0:1", "w": "1:2"}
+    with pytest.raises(nw.ToleranceError, match=f"raise {next(iter(limit))}"):
+        nw.compile("max(sin(3*x),y)*log(w)", domain, tol=1e-8, activation="tanh", **limit)
+    assert min(asked) > 1e-5
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "options"),
+    [
+        ("(z-50)/(z+50)", "z=rectangle(1-200j,500+200j)", {"tol": 1e-3, "method": "circuit"}),
+        ("1/(1+I*f/16)", "f=1:1000", {"tol": 1e-4, "activation": "kerr", "max_width": "min"}),
+        (
+            "sqrt(x**2+y**4)",
+            "x=-1:1;y=0:1",
+            {"tol": 4e-5, "activation": "sigmoid", "method": "circuit"},
+        ),
+    ],
+)
+def test_a_pole_or_root_at_the_edge_is_proved_without_corners(target, text, options):
+    domain, activation = oracle.domain_of(text), options.get("activation", "modrelu")
+    result = nw.compile(target, domain, **options)
+    assert oracle.error(result, target, domain, activation, 1000) <= options["tol"]

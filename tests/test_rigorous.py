@@ -320,3 +320,9 @@ def test_a_subdivided_bound_holds_in_the_domain(regions, order):
 def test_a_ceiling_drops_only_positive_terms(formula, largest, sharp):
     found = ceiling(graph(formula, "xy"), Domain.of({"x": (1e-3, 1), "y": (1e-3, 1)}))
     assert found >= largest * (1 - 1e-9) and (found < 1.001) == sharp
+
+
+@pytest.mark.parametrize("op", ["tanh", "erf"])
+def test_a_level_function_is_bounded_beyond_where_it_rounds_to_1(op):
+    found = IntervalArray(np.array([-1e9, 25.0]), np.array([-25.0, 1e9])).increasing(op)
+    assert found.lo[0] <= -1 < found.hi[0] and found.lo[1] < 1 <= found.hi[1]

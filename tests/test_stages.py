@@ -247,3 +247,14 @@ def test_the_bend_of_a_carry_reaches_the_bound(activation):
     case, unit = Case("x**3", "x=-1:1", plan, 1e-8, (0, 0), activation), np.zeros(1)
     base = {"base": 0.0, "value": case.activation(unit)[0], "a": 0.5, "step": 2.0**-12}
     case.check(100, case.lowered(**base))
+
+
+def test_a_smooth_fold_reaches_the_bound():
+    def plan(neuron, *_):
+        return Hypotenuse(neuron, 5.0)
+
+    def lifted(step):
+        return replace(step, block=replace(step.block, offset=step.block.offset + 0.1))
+
+    case = Case("sqrt(x**2+y**2)", "x=0:3;y=0:4", plan, 0.02, activation="tanh")
+    case.edit(folds(case)[0], lifted).check(5)

@@ -8,7 +8,7 @@ sum(w^k g_k(|w|^2)) plus the same in conj(w), summed by Horner's rule.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -165,28 +165,27 @@ def _tabulate(
     return function(points).reshape(*mesh[0].shape, -1)
 
 
-def _separate(values: Array, axes: list[Axis], tol: float, spent: list[int]) -> Expr:
+def _separate(values: Array, axes: list[Axis], tol: float, spent: list[int]) -> Callable[[], Expr]:
+    """The factors are counted now and written out later, which takes far longer."""
     spent[0] += 1
     if spent[0] > _MOST_FACTORS:
         raise OutOfReachError(f"a polynomial for it needs more than {_MOST_FACTORS} factors")
     if len(axes) == 1:
-        return axes[0].fit(values, tol)
+        return partial(axes[0].fit, values, tol)
     u, sigma, v = np.linalg.svd(values.reshape(len(values), -1), full_matrices=False)
     peaks = np.abs(u).max(axis=0)
     sizes = sigma * peaks * np.abs(v).max(axis=1)
     kept = np.flatnonzero((np.cumsum(sizes[::-1])[::-1] > tol / 3) & (sigma > 1e-14 * sigma[0]))
     share = tol / (2 * len(kept) + 1)
-    return al.add(
-        *(
-            al.multiply(
-                axes[0].fit(u[:, r] / peaks[r], min(share / sizes[r], 0.3)),
-                _separate(
-                    (v[r] * sigma[r] * peaks[r]).reshape(values.shape[1:]), axes[1:], share, spent
-                ),
-            )
-            for r in kept
-        )
-    )
+    tables = ((v[r] * sigma[r] * peaks[r]).reshape(values.shape[1:]) for r in kept)
+    rests = [_separate(table, axes[1:], share, spent) for table in tables]
+
+    def written() -> Expr:
+        progress.check_time()
+        firsts = (axes[0].fit(u[:, r] / peaks[r], min(share / sizes[r], 0.3)) for r in kept)
+        return al.add(*(al.multiply(a, rest()) for a, rest in zip(firsts, rests, strict=True)))
+
+    return written
 
 
 def fit_polynomial(
@@ -207,9 +206,8 @@ def fit_polynomial(
                 axes[k] = finer
         progress.report("polynomial: separating the variables")
         table = _tabulate(function, domain, axes, [axis.points for axis in axes])
-        roots = [
-            _separate(table[..., k], axes, tol * fineness**0.2, [0]) for k in range(table.shape[-1])
-        ]
+        tables = np.moveaxis(table, -1, 0)
+        roots = [_separate(own, axes, tol * fineness**0.2, [0])() for own in tables]
         error = np.abs(evaluate(roots, list(checks.T)) - expected).max()
         if error <= tol:
             return roots

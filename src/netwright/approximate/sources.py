@@ -12,7 +12,7 @@ from netwright.activation.points import corners
 from netwright.activation.smoothness import polyharmonic_order
 from netwright.approximate.circuit.build import build_circuit, circuits
 from netwright.approximate.circuit.decompose import Decomposer, T, decompose
-from netwright.approximate.circuit.splits import Splitter, Unfuser
+from netwright.approximate.circuit.splits import Splitter, Unfuser, saturates
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.polynomial import fit_polynomial
 from netwright.approximate.ridge.doubling import build_doubling
@@ -120,12 +120,12 @@ def _logarithms(neuron: Neuron, problem: Problem, tol: float, _: Trouble) -> Ite
 
 def _splitter(problem: Problem, activation: Activation, eps: float, balanced: bool) -> Splitter:
     relative = problem.accuracy.limit / (problem.size + NONZERO)
-    return Splitter(balanced, Facts(problem.domain), bool(activation.ramp), relative, eps)
+    return Splitter(balanced, Facts(problem.domain), activation, relative, eps)
 
 
 def _lengths(problem: Problem, activation: Activation) -> list[Expr]:
     assert isinstance(problem.goal, Formulas)
-    identity = as_lengths if activation.ramp else settled
+    identity = as_lengths if activation.ramp or saturates(activation) else settled
     exprs = identity(problem.goal.in_field(activation.is_complex), problem.domain)
     return _without_branches(exprs, problem.domain)
 

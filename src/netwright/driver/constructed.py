@@ -189,7 +189,7 @@ class Construction:
             if met:
                 miss = trial.bound / self.tol + rounding
                 farthest = POLICY.farthest_long_proof if long else POLICY.farthest_proof
-            if met and trial.bound == math.inf and not long and aims.room == 1:
+            if met and not miss < POLICY.farthest_proof and not long and aims.room == 1:
                 stretch = aims.stretch if inexact or self.mild else POLICY.headroom
                 aims = replace(aims, stretch=stretch, room=POLICY.room)
                 continue

@@ -26,7 +26,7 @@ class Policy:
     noisy_carries: float = 0.25  # what carries and rounding may add before they are to blame
     coarse_program: float = 0.5  # what the program may err by before it is to blame
     loose_proof: float = 3  # a bound this many times the program's error comes from the carries
-    headroom: float = 1 / 32  # of an exact carry's step, if a proof finds no bound at all
+    headroom: float = 1 / 32  # of an exact carry's step, if a proof finds no useful bound
     room: float = 16  # by which that retry widens the margins of the blocks' ranges
     nearly: float = 2  # a route that has come this near tries small changes to its best aims
     variations: int = 8  # that it judges, or a quarter of them if its fit is long

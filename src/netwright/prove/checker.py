@@ -16,10 +16,10 @@ from netwright.model.network import Network
 from netwright.model.program import Witness
 from netwright.model.target import Formulas, Original, Target
 from netwright.prove.composition import composed_error, narrowing_error
-from netwright.prove.context import Context
+from netwright.prove.context import Context, Deviations
 from netwright.prove.distance import WORK, distance
 from netwright.prove.execution import rounding_error
-from netwright.prove.layers import Blur, Deviations, deviations
+from netwright.prove.layers import Blur, deviations
 from netwright.prove.profile import on_coordinates
 from netwright.prove.twin import real_twin, twin_goal, unmagnified
 from netwright.prove.witness import check_witness

@@ -18,6 +18,7 @@ from netwright.model.activation import Activation
 from netwright.model.program import HYPOTENUSE, QUOTIENT, RECIPROCAL, Block, Form, Stage
 from netwright.model.regions import Region
 from netwright.prove.context import Context, Value
+from netwright.prove.distance import distance
 from netwright.prove.profile import real_layers
 from netwright.rigorous.affine import pair
 from netwright.rigorous.ball import Ball
@@ -30,10 +31,13 @@ _MOST_STEPS = 200  # so that no power of two here underflows
 @lru_cache(maxsize=512)
 def _as_absolute(block: Block, activation: Activation) -> tuple[float, float]:
     """r and d such that the block is within d of |u| for |u| <= r."""
-    if not activation.ramp or block.reach.dimension > 1 or len(block.offset) > 1:
+    if block.reach.dimension > 1 or len(block.offset) > 1:
         raise OutOfReachError("a fold does not have its standard form")
     lo, hi = block.reach.box[0][0], block.reach.box[1][0]
     require(lo < 0 < hi, "a fold does not have its standard form")
+    if not activation.ramp:
+        target = (al.call("abs", al.variable(0)),)
+        return min(-lo, hi), distance(real_layers(block), activation, target, block.reach).upper
     line, error = linear_pieces(real_layers(block), activation.ramp, lo, hi)
     x = np.append(line.knots, 0.0)  # two polylines differ most at a knot
     gap = np.abs(line(x)[:, 0] - np.abs(x)).max() + 4 * EPS * np.abs(line.values).max()

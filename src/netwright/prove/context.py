@@ -7,7 +7,19 @@ from netwright.expr.graph import Expr
 from netwright.model.activation import Activation
 from netwright.model.program import Program
 from netwright.model.regions import Region
-from netwright.prove.layers import Deviations
+from netwright.rigorous.affine import EXACT, pair
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Pairs of Euclidean distances from the program's forms."""
+
+    arguments: dict[int, Array]  # by step
+    outputs: Array
+
+    def without_rounding(self) -> "Deviations":
+        arguments = {step: pair(size[EXACT]) for step, size in self.arguments.items()}
+        return Deviations(arguments, pair(self.outputs[EXACT]))
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from netwright.errors import OutOfReachError, require
 from netwright.model.network import Network
 from netwright.model.program import Block, Form, Witness
 from netwright.prove import carries
+from netwright.prove.context import Deviations
 from netwright.prove.expansion import Expansion
 from netwright.prove.forms import Signals
 from netwright.prove.profile import Profile, profile, real_layers, unit_errors
@@ -35,18 +36,6 @@ _ERROR = -1  # the name of a column that is an error term
 _MOST_ERROR_COLUMNS = 384
 _WIDEST_SHARED = 400  # in a wider layer, neurons' errors do not become symbols
 _MOST_FOLLOWED = 64  # units of a block in one layer, whose shared drift may cancel
-
-
-@dataclass(frozen=True)
-class Deviations:
-    """Pairs of Euclidean distances from the program's forms."""
-
-    arguments: dict[int, Array]  # by step
-    outputs: Array
-
-    def without_rounding(self) -> "Deviations":
-        arguments = {step: pair(size[EXACT]) for step, size in self.arguments.items()}
-        return Deviations(arguments, pair(self.outputs[EXACT]))
 
 
 @dataclass(frozen=True)

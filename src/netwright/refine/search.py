@@ -16,6 +16,7 @@ from netwright.refine.terrain import terrain
 
 _MOST_PARAMETERS = 800  # a step costs their cube
 _RUNGS = (1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24, 30, 36, 42, 48, 60, 75)  # units
+_AIMLESS_WORK = 4e11  # operations, some fifteen seconds, for the least error of a given size
 _CHUNK = 50  # steps between two looks at a fit's progress
 
 Hidden = tuple[int, ...]  # the hidden layers' units
@@ -85,7 +86,7 @@ class Ladder:
         """Fit on while the goal is in reach at the present rate, and then reweight."""
         for left in range(chunks, 0, -1):
             before = fit.rms
-            if fit.rms * 1.5 * PEAK <= goal:
+            if fit.rms * 1.5 * PEAK <= goal or (not goal and self.work > _AIMLESS_WORK):
                 break
             fit.advance(_CHUNK)
             if (

@@ -1,4 +1,4 @@
-"""Hypotenuses and quotients from chains of |u|, for activations with one corner.
+"""Hypotenuses and quotients from chains of |u|, which an activation with one corner makes exactly.
 
 Their size grows with the logarithm of the accuracy and of the operands' ranges, however near
 those come to the pole or the infinite slope. `prove.conics` has the identities.
@@ -10,13 +10,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from netwright.approximate.circuit.decompose import T
+from netwright.approximate.circuit.unary import fit_unary
 from netwright.approximate.neuron import Neuron
-from netwright.errors import require
+from netwright.errors import OutOfReachError, require
+from netwright.expr import algebra as al
 from netwright.model.domain import Domain
 from netwright.model.program import Block, Builder, Form
 from netwright.model.regions import Interval
 
 _MOST_FOLDS = 28  # more would only fold the rounding
+_TYPICAL_FOLDS = 8
 _ROOM = 1.1  # between a bound and the range that must hold it, with its errors
 
 
@@ -35,9 +39,23 @@ def _power_below(x: float) -> float:
     return math.ldexp(0.5, math.frexp(x)[1])
 
 
-def _fold(builder: Builder, neuron: Neuron, u: Form, size: float, noise: float) -> Form:
+def _nearly_absolute(neuron: Neuron, reach: float, tol: float) -> Block:
+    """With no corner: one fit on [-1, 1], scaled. Every fourth power of two shares its fit."""
+    level = 16.0 ** math.floor(math.log(min(tol / reach, 1e-2), 16))
+    unit = fit_unary(neuron, al.call("abs", T), Interval(-1, 1), level, 0.0, False).construction
+    if not isinstance(unit, Block):
+        raise OutOfReachError("the activation makes no corner")
+    layers = unit.inner / reach, unit.bias, unit.outer * reach, unit.offset * reach
+    return neuron.block(layers, Domain((Interval(-reach, reach),)), np.array([[0.0], [reach]]))
+
+
+def _fold(
+    builder: Builder, neuron: Neuron, u: Form, size: float, noise: float, tol: float = 0.0
+) -> Form:
     reach = 2 * _power_below(_ROOM * size + neuron.room * noise)
-    return Form.of(builder.step(_absolute(neuron, reach), u)[0])
+    exact = neuron.activation.ramp
+    block = _absolute(neuron, reach) if exact else _nearly_absolute(neuron, reach, tol)
+    return Form.of(builder.step(block, u)[0])
 
 
 @dataclass(frozen=True)
@@ -54,14 +72,17 @@ class Hypotenuse:
     def emit(self, builder: Builder, operands: list[int], tol: float, slack: list[float]) -> int:
         """Each fold halves the angle that (x, y) may make with the x axis."""
         (x, y), angle, growth = map(Form.of, operands), math.pi / 4, 1.0
-        noise = 2 * sum(slack) + 1e3 * self.neuron.eps * self.size
+        noise, each = 2 * sum(slack) + 1e3 * self.neuron.eps * self.size, 0.0
+        if not self.neuron.activation.ramp:  # half of tol goes to the folds' own errors
+            noise, each, tol = noise + tol, tol / _TYPICAL_FOLDS / 2, tol / 2
         while True:
             t = math.tan(angle)
             across, growth = y - x * t, growth / math.cos(angle)
             x = Form.of(builder.combine(x + y * t))
             if math.tan(angle / 2) ** 2 <= max(tol / self.size, self.neuron.eps):
                 return builder.combine(x * (2 / (growth * (1 + math.cos(angle)))))
-            y, angle = _fold(builder, self.neuron, across, growth * self.size * t, noise), angle / 2
+            y = _fold(builder, self.neuron, across, growth * self.size * t, noise, each)
+            angle /= 2
 
 
 @dataclass(frozen=True)

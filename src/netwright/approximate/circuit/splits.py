@@ -22,6 +22,7 @@ from netwright.expr.algebra import HALF
 from netwright.expr.evaluate import evaluate
 from netwright.expr.graph import Expr
 from netwright.expr.rewrite import is_polynomial
+from netwright.model.activation import Activation
 from netwright.model.program import HYPOTENUSE, QUOTIENT, RECIPROCAL
 from netwright.rigorous.identities import Facts
 
@@ -30,6 +31,12 @@ _NEAR_POLE = 20.0  # the ratio of an argument's largest size to its least
 # pieces. From this many, a chain of folds is smaller.
 _MOST_PIECES = 35
 _QUOTIENT_ROUNDINGS = 100  # a quotient's relative error is about this many times eps * r
+_ROOT_ROUNDINGS = 1e7  # and a smooth sum's, which a root near 0 needs to be under its error squared
+
+
+def saturates(activation: Activation) -> bool:
+    slopes = activation.slopes(np.array([-101.3, -100.0, 100.0, 101.3]))[0]
+    return not activation.is_complex and bool(np.abs(slopes).max() < 1e-3)
 
 
 def _side(term: Expr) -> Expr | None:
@@ -85,14 +92,18 @@ class Unfuser(Decomposer):
 
 
 class Splitter(Decomposer):
-    """`corners` says whether the activation has one, so that |u| is exact."""
+    """With a corner, |u| is exact. An activation that saturates comes near enough for a length."""
 
     def __init__(
-        self, balanced: bool, facts: Facts, corners: bool, relative: float, eps: float
+        self, balanced: bool, facts: Facts, activation: Activation, relative: float, eps: float
     ) -> None:
         super().__init__(balanced)
         self.facts, self.relative, self.eps = facts, relative, eps
-        self.rules = [self._off_pole, *[self._quotient, self._hypotenuse, self._cusp] * corners]
+        self.rules = [self._off_pole]
+        if activation.ramp:
+            self.rules += [self._quotient, self._hypotenuse, self._cusp]
+        elif saturates(activation) and relative**2 < _ROOT_ROUNDINGS * eps:
+            self.rules.append(self._vanishing_length)
         self.used, self.smooth = False, set[Expr]()  # what is left of a function off its pole
 
     def recipe(self, e: Expr) -> Recipe:
@@ -143,6 +154,13 @@ class Splitter(Decomposer):
         items = al.terms(al.power(e, 2))[1]
         halves = items[: len(items) // 2], items[len(items) // 2 :]
         return Recipe("hypotenuse", HYPOTENUSE, tuple(map(_root, halves)))
+
+    def _vanishing_length(self, e: Expr) -> Recipe | None:
+        found = self._hypotenuse(e)
+        if not found:
+            return None
+        length = e if found.kind == "hypotenuse" else found.operands[0]
+        return None if self.facts.sign(length) else found
 
     def _cusp(self, e: Expr) -> Recipe | None:
         """In one polyline, the steep slopes on the two sides of sqrt|t| would have to cancel."""
