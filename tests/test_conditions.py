@@ -193,6 +193,14 @@ def test_an_elementwise_module_keeps_the_shape():
     assert torch.allclose(module(x), torch.nn.functional.gelu(x), atol=1.01e-3)
 
 
+def test_an_elementwise_module_keeps_its_precision_under_autocast():
+    result = nw.compile("gelu(x)", {"x": (-8, 8)}, tol=1e-4, dtype="float32")
+    x = torch.linspace(-8, 8, 999)
+    with torch.autocast("cpu"):
+        y = nw.to_torch(result, elementwise=True)(x)
+    assert (y - torch.nn.functional.gelu(x.double())).abs().max() <= 1e-4
+
+
 def test_a_calibration_curve_is_monotone_and_pinned(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 1, 300)

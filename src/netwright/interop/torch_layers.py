@@ -100,7 +100,9 @@ class Elementwise(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         kind = next(self.network.parameters()).dtype
-        y = self.network(x.to(kind).reshape(-1, 1)).reshape(x.shape)
+        # In a model under autocast, the layers would otherwise run in half precision.
+        with torch.autocast(x.device.type, enabled=False):
+            y = self.network(x.to(kind).reshape(-1, 1)).reshape(x.shape)
         return (
             y.to(x.dtype)
             if x.is_complex() == y.is_complex() and (x.is_floating_point() or x.is_complex())
