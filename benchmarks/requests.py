@@ -12,7 +12,7 @@ import netwright as nw
 from benchmarks.measure import PATIENCE, apart, data_folder, row, table, timed, warm_up
 from tests import oracle
 
-FIRST_SEED, SEEDS = int(os.environ.get("NETWRIGHT_SEED", 2000)), 100
+FIRST_SEED, SEEDS = int(os.environ.get("NETWRIGHT_SEED", 3000)), 100
 RANGES = [
     (273, 373), (99e3, 103e3), (1e-9, 1e-6), (1e6, 1e9), (1.5e-6, 1.6e-6), (0, 1e4), (-50, 50),
     (0, 1), (0.1, 10), (1e-3, 2e-3), (-1, 1), (1, 5),

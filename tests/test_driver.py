@@ -47,7 +47,7 @@ def test_a_route_learns_what_became_of_its_candidate():
 
 
 def test_a_refusal_holds_the_nearest_miss_and_a_tol_that_would_work():
-    with pytest.raises(nw.ToleranceError, match=r"raise tol to 0\.02[23]") as caught:
+    with pytest.raises(nw.ToleranceError, match=r"raise tol to 0\.04[01]") as caught:
         solved(candidate("far", 0.5), candidate("near", 0.02))
     assert caught.value.best.method == "near"
 

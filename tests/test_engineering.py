@@ -1,5 +1,7 @@
 """Special functions, SymPy, wide ranges, and the identities that circuits may follow."""
 
+import re
+
 import mpmath as mp
 import numpy as np
 import oracle
@@ -205,3 +207,20 @@ def test_a_pole_or_root_at_the_edge_is_proved_without_corners(target, text, opti
     domain, activation = oracle.domain_of(text), options.get("activation", "modrelu")
     result = nw.compile(target, domain, **options)
     assert oracle.error(result, target, domain, activation, 1000) <= options["tol"]
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("max(abs(x-0.8),y)-y**3/2", {"tol": 4e-15}),
+        ("min(x,0.7)*tanh(4*y)", {"tol": 5e-7, "dtype": "float32"}),
+        ("x*exp(y)", {"tol": 1e-13, "activation": "softplus"}),
+    ],
+)
+def test_the_tolerance_that_a_refusal_names_is_met(target, options):
+    domain = {"x": "0:1", "y": "-1:1"}
+    with pytest.raises(nw.ToleranceError) as caught:
+        nw.compile(target, domain, method="circuit", **options)
+    tol = float(re.search(r"raise tol to ([^,]+),", str(caught.value))[1])
+    result = nw.compile(target, domain, method="circuit", **options | {"tol": tol})
+    assert oracle.error(result, target, domain, options.get("activation", "relu"), 1000) <= tol

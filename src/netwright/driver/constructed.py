@@ -108,9 +108,10 @@ class Construction:
         steps = [(width, *source) for width in ladder for source in sources]
         if limits.width == math.inf > ladder[0] and not limits.narrowest:
             # A width that the user did not ask for is never the reason for a refusal. A wider
-            # network carries less, and is tried before a second choice that takes long to fit.
+            # network carries less, and is tried before a second choice.
             steps += [(math.inf, *source) for source in sources]
-            steps[1:] = sorted(steps[1:], key=lambda step: step[1] in _FITTED)
+            first = next((name for name, _ in sources if name not in _FITTED), "")
+            steps[1:] = sorted(steps[1:], key=lambda step: (step[1] in _FITTED, step[1] != first))
         for width, name, source in steps:
             if source not in self.hopeless:
                 yield Route(

@@ -19,7 +19,8 @@ from netwright.refine.search import Ladder
 from netwright.refine.terrain import is_piecewise_linear, terrain
 
 _AIM = 0.85  # of tol, on the pool: the true peaks lie a little higher, and a proof needs room
-_HEADROOM = 0.08  # past three dimensions, a proof with less takes longer than a better fit
+# Past three dimensions, or two with a corner, a proof with less takes longer than a better fit.
+_HEADROOM = 0.08
 _WORK = 4e11  # floating-point operations, some fifteen seconds, before the ladder is left
 # Races on one rung: each one's effort, and the miss below which another is cheaper than growing.
 _RETRIES = ((1.0, 5.0), (2.0, 2.0), (2.0, 0.0))
@@ -53,19 +54,20 @@ def is_within_reach(problem: Problem, limits: Limits) -> bool:
     return relative >= _REACH_WITH_BARRIER or not terrain(limits.activation).margin
 
 
+def _headroom(problem: Problem) -> float:
+    return _HEADROOM * (problem.domain.dimension + has_corners(problem) > 3)
+
+
 def _offers(fit: Fit, limits: Limits, goal: float) -> Generator[Candidate, Outcome, bool]:
     """Offer a fit, and polish it where the trial finds it wanting. True once it is accepted."""
     problem = fit.pool.problem
-    dimension = problem.domain.dimension
-    many = dimension + has_corners(problem) > 3
-    for left in (2, 1, 0):
-        headroom = _HEADROOM if many and left else 0.0
-        outcome = yield Candidate(fit.network(limits), "refine", headroom=headroom)
+    for _ in range(3):
+        outcome = yield Candidate(fit.network(limits), "refine", headroom=_headroom(problem))
         trial, tol = outcome.trial, outcome.trial.problem.accuracy.limit
         if outcome.accepted:
             return True
         # Such a search has spent all its work, and a larger network's would be longer still.
-        exhausted = trial.seen <= tol < trial.bound < math.inf and dimension > 2
+        exhausted = trial.seen <= tol < trial.bound < math.inf and problem.domain.dimension > 2
         require(not exhausted, "its networks take too long to prove")
         fit.pool.add(trial.worst.points[:64])
         if outcome.unmet and outcome.unmet.point is not None:
@@ -98,7 +100,8 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
     problem, limits = request.problem, request.limits
     ladder = Ladder(problem, limits)
     goal, rungs = _AIM * ladder.pool.tol / ladder.pool.scale, ladder.rungs(most_weights)
-    work = _WORK / (4 if has_corners(problem) else 1)  # there, more units gain little
+    # At a corner more units gain little, and in many dimensions the proof needs its time too.
+    work = _WORK / (4 if has_corners(problem) else 2 if _headroom(problem) else 1)
     misses, best, skip = list[tuple[int, float]](), None, False
     for units in rungs:
         if skip and units != rungs[-1]:
@@ -120,7 +123,8 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
     if best and not limits.bits and problem.is_plain:
         best.measure()
         if best.error > goal:
-            yield Candidate(best.network(limits), "refine")  # for the refusal's figure
+            # For the refusal's figure.
+            yield Candidate(best.network(limits), "refine", headroom=_headroom(problem))
 
 
 def _is_hopeless(misses: list[tuple[int, float]], most: int, limits: Limits, spent: float) -> bool:

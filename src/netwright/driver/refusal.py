@@ -7,11 +7,15 @@ from netwright.activation.analysis import Analysis, analyze
 from netwright.arrays import round_up
 from netwright.driver.outcome import Log
 from netwright.driver.request import Request
+from netwright.driver.trial import Trial
 from netwright.errors import NetwrightError, NotUniversalError, ToleranceError
 from netwright.model.limits import Limits
 from netwright.model.problem import Problem
 from netwright.model.target import Formulas, Function, Measurements
+from netwright.prove.checker import checkers
 from netwright.result.compiled import Compiled
+
+_LUCK = 2.0  # a network built anew for a larger tol may come out this much worse than the best
 
 
 def _not_universal(analysis: Analysis, limits: Limits) -> str:
@@ -26,16 +30,28 @@ def _not_universal(analysis: Analysis, limits: Limits) -> str:
     return ""
 
 
-def _steps(request: Request, best: Compiled | None, analysis: Analysis) -> list[str]:
+def _reachable(trial: Trial) -> float:
+    """A tolerance with room for this network's error, and for its proof where that is quick."""
+    problem, witness = trial.problem, trial.candidate.witness
+    if trial.bound == math.inf and trial.seen < problem.size:
+        quick = witness or problem.domain.dimension <= 2
+        for make in checkers(trial.network, problem.goal, witness) if quick else ():
+            trial.prove(make, math.inf)
+            if trial.bound == math.inf:
+                return math.inf
+    proved = trial.bound + trial.measured_rounding if trial.bound < math.inf else 0.0
+    return _LUCK * max(trial.seen, proved)
+
+
+def _steps(request: Request, log: Log, analysis: Analysis) -> list[str]:
     problem, limits = request.problem, request.limits
-    error = best.certificate.total if best else math.inf
     steps = ["raise tol"] if problem.tol else []
     if problem.accuracy.rtol:
         steps.append("raise rtol")
-    elif (
-        problem.is_plain and problem.accuracy.limit < error < problem.size
-    ):  # a larger tol would allow any network
-        steps = [f"raise tol to {round_up(1.1 * error, 2)}"]
+    elif problem.is_plain and problem.tol and log.best and not log.best.accepted:
+        tol = _reachable(log.best.trial)
+        if problem.tol < tol < problem.size:  # a tol above the size would allow any network
+            steps = [f"raise tol to {round_up(tol, 2)}"]
     if limits.width < (analysis.width or 0):
         steps.append(f"raise max_width ({analysis.width} makes this activation universal)")
     elif limits.width < math.inf:
@@ -89,7 +105,7 @@ def refusal(request: Request, log: Log) -> NetwrightError:
         message = f"Time ran out after {request.seconds:g} s. {_miss(problem, best)}"
         return ToleranceError(f"{message}Raise seconds or tol.", best, point)
     analysis = analyze(limits.activation, len(problem.domain.regions), problem.outputs)
-    steps = ", ".join([*_steps(request, best, analysis), "or choose another activation"])
+    steps = ", ".join([*_steps(request, log, analysis), "or choose another activation"])
     if log.best and (unmet := log.best.unmet):
         place = "" if unmet.point is None else f" at {problem.domain.show(unmet.point)}"
         message = f"The best network is near enough, but {unmet}{place}."

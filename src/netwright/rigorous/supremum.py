@@ -13,6 +13,9 @@ from netwright.model.domain import Domain
 
 Cells = tuple[Array, Array]  # lower and upper corners, one row a cell
 
+# With this share of its budget left, a search gives up if it is this far above its limit and half
+# the domain is still open.
+_LEFT_AT_VERDICT, _FAR = 0.85, 1e3
 _MOST_PEAKS = 1000
 _MOST_SPLITS = 2**17  # in one round, which bounds its memory
 
@@ -62,6 +65,11 @@ def grid(domain: Domain, halvings: int) -> Cells:
     return split((domain.box[0][None], domain.box[1][None]), domain, halvings)
 
 
+def _volume(cells: Cells, domain: Domain) -> float:
+    sides = domain.box[1] - domain.box[0] + NONZERO
+    return float(np.prod((cells[1] - cells[0] + NONZERO) / sides, axis=1).sum())
+
+
 def _measured(
     measure: Measure, cells: Cells, inherited: Array, batch: int, deadline: float
 ) -> Array:
@@ -99,7 +107,7 @@ def supremum(
     bounds is rigorous. The search also ends at a value above `limit`, or when the `budget` of
     cells is spent. Splitting cannot bring a bound nearer to the truth than `resolution`.
     """
-    lower, peaks, (lo, hi) = -np.inf, cells[0][:0], cells
+    lower, peaks, (lo, hi), verdict = -np.inf, cells[0][:0], cells, _LEFT_AT_VERDICT * budget
     settled = unsettled = np.full(4, -np.inf)
     waiting, inherited = (lo[:0], hi[:0], np.zeros((0, 4))), np.full((len(lo), 4), np.inf)
     with quiet():
@@ -120,6 +128,9 @@ def supremum(
             settled = np.maximum(settled, table[done].max(axis=0, initial=-np.inf))
             unsettled = table[~done].max(axis=0, initial=-np.inf)
             if done.all() or lower > limit or budget <= 0 or time.monotonic() > deadline:
+                break
+            far = budget < verdict and unsettled[0] > _FAR * limit > 0 and domain.dimension > 2
+            if far and _volume((lo[~done], hi[~done]), domain) > _volume(cells, domain) / 2:
                 break
             # The worst cells go first, so that a spent budget or time leaves the best bound it can.
             order = np.flatnonzero(~done)[np.argsort(-upper[~done], kind="stable")]
