@@ -11,7 +11,9 @@ from backends import BACKENDS
 from scipy import special
 
 import netwright as nw
+from netwright import progress
 from netwright.approximate.circuit import build
+from netwright.driver import loop, trial
 from netwright.expr.evaluate import evaluate
 from netwright.model.domain import Domain
 from netwright.model.target import Formulas
@@ -224,3 +226,42 @@ def test_the_tolerance_that_a_refusal_names_is_met(target, options):
     tol = float(re.search(r"raise tol to ([^,]+),", str(caught.value))[1])
     result = nw.compile(target, domain, method="circuit", **options | {"tol": tol})
     assert oracle.error(result, target, domain, options.get("activation", "relu"), 1000) <= tol
+
+
+@pytest.mark.parametrize(
+    ("target", "text"), [("1/x", "x=1:1000"), ("3/(2-x)", "x=2.1:40"), ("1/(x-1)", "x=-50:0.5")]
+)
+def test_a_reciprocal_from_squares_is_small_and_narrow(target, text):
+    domain, options = oracle.domain_of(text), {"tol": 1e-7, "max_width": 6, "method": "circuit"}
+    result = nw.compile(target, domain, activation="abs_squared", **options)
+    assert oracle.error(result, target, domain, "abs_squared", 1000) <= 1e-7
+    assert result.network.units <= 100  # a polynomial, term by term, takes hundreds
+
+
+def test_a_default_width_whose_carries_miss_by_far_is_left_at_once(monkeypatch):
+    widths, judge = [], loop.judge
+
+    def counted(candidate, request):
+        widths.append(candidate.network.width)
+        return judge(candidate, request)
+
+    monkeypatch.setattr(loop, "judge", counted)
+    domain = oracle.domain_of("z=rectangle(1-200j,500+200j)")
+    nw.compile("(z-50)/(z+50)", domain, tol=1e-6, activation="abs_squared", method="circuit")
+    assert widths[0] <= 9 < widths[1]
+
+
+def test_time_that_runs_out_in_a_proof_is_not_called_a_miss(monkeypatch):
+    judge = loop.judge
+
+    def unproved(candidate, request):
+        monkeypatch.setattr(loop, "judge", interrupted)
+        return judge(candidate, request)
+
+    def interrupted(*_):
+        raise progress.TimeUpError
+
+    monkeypatch.setattr(loop, "judge", unproved)
+    monkeypatch.setattr(trial, "checkers", lambda *_: ())
+    with pytest.raises(nw.ToleranceError, match=r"Time ran out .* its proof is missing"):
+        nw.compile("x*y", {"x": (0, 1), "y": (0, 1)}, tol=1e-6, seconds=60)

@@ -94,6 +94,7 @@ class Construction:
     conjugates: bool = True  # whether a carry may conjugate the units' values
     long_fits: int = 0
     hopeless: set[Source] = field(default_factory=set)  # whatever the width
+    own_widths: Sequence[float] = ()  # that the user did not ask for
 
     @property
     def tol(self) -> float:
@@ -109,6 +110,7 @@ class Construction:
         if limits.width == math.inf > ladder[0] and not limits.narrowest:
             # A width that the user did not ask for is never the reason for a refusal. A wider
             # network carries less, and is tried before a second choice.
+            self.own_widths = ladder
             steps += [(math.inf, *source) for source in sources]
             first = next((name for name, _ in sources if name not in _FITTED), "")
             steps[1:] = sorted(steps[1:], key=lambda step: (step[1] in _FITTED, step[1] != first))
@@ -187,6 +189,8 @@ class Construction:
             tries.append(_Try(_distance(trial, self.tol), carry, aims, long))
             met, rounding = trial.seen <= self.tol, trial.measured_rounding / self.tol
             miss, farthest = trial.seen / self.tol, POLICY.farthest_miss
+            if limits.width in self.own_widths and added > POLICY.farthest_narrow:
+                return False  # the next route is wider, and so carries less
             if met:
                 miss = trial.bound / self.tol + rounding
                 farthest = POLICY.farthest_long_proof if long else POLICY.farthest_proof

@@ -102,7 +102,10 @@ def refusal(request: Request, log: Log) -> NetwrightError:
     problem, limits, best = request.problem, request.limits, _best(log)
     point = best.certificate.worst_point if best else None
     if log.out_of_time:
-        message = f"Time ran out after {request.seconds:g} s. {_miss(problem, best)}"
+        near = best and best.certificate.total <= best.problem.accuracy.limit < math.inf
+        unproved = "The best network is near enough at every sample, but its proof is missing. "
+        cause = unproved if near else _miss(problem, best)
+        message = f"Time ran out after {request.seconds:g} s. {cause}"
         return ToleranceError(f"{message}Raise seconds or tol.", best, point)
     analysis = analyze(limits.activation, len(problem.domain.regions), problem.outputs)
     steps = ", ".join([*_steps(request, log, analysis), "or choose another activation"])

@@ -22,7 +22,7 @@ class Recipe:
     operands: tuple[Expr, ...]
 
 
-def _is_affine(g: Expr) -> bool:
+def is_affine(g: Expr) -> bool:
     return all(
         [pair for pair in al.factors(term) if pair[0].variables] in ([], al.factors(T))
         for _, term in al.terms(g)[1]
@@ -34,7 +34,7 @@ def applied(chain: Chain) -> Expr:
 
 
 def function_of(base: Expr, g: Expr) -> Recipe:
-    return Recipe("sum" if _is_affine(g) else "function", g, (base,))
+    return Recipe("sum" if is_affine(g) else "function", g, (base,))
 
 
 def radicands(g: Expr) -> Iterator[Expr]:
@@ -136,7 +136,7 @@ class Decomposer:
                 shares.setdefault(core, []).append(al.scale(q, al.multiply(factor, T)))
         for base, parts in functions.items():
             g = al.add(*parts)
-            operand, share = (base, g) if _is_affine(g) else (applied((base, g)), T)
+            operand, share = (base, g) if is_affine(g) else (applied((base, g)), T)
             shares.setdefault(operand, []).append(share)
         for k, (operand, parts) in enumerate(shares.items()):
             fixed += al.substitute(parts, [al.variable(k, operand.real)])

@@ -1,8 +1,9 @@
-"""Corners and square roots from squares alone, by Newton and Schulz's iteration for the sign.
+"""Corners, square roots and reciprocals from squares alone, by iteration.
 
-A sum of sines comes nearer to a corner only like 1 / units. Here each step, s -> s (a - b s^2),
-doubles the slope at 0, so the size grows like the logarithm of the accuracy. No value
-bypasses the squares: the checker would count its carry's error again in every later step.
+A sum of sines comes nearer to a corner only like 1 / units. Each step of Newton and Schulz's
+iteration for the sign, s -> s (a - b s^2), doubles the slope at 0, so the size grows like the
+logarithm of the accuracy. No value bypasses the squares: the checker would count its carry's
+error again in every later step.
 """
 
 import numpy as np
@@ -17,6 +18,7 @@ from netwright.model.regions import Interval
 # The first steps are the best for s in [_TAME, 1]. Steeper ones would fold 1 back to near 0.
 _TAME = 0.35
 _MOST_STEPS = 45
+_MOST_DOUBLINGS = 11  # of a reciprocal's degree: its samples must meet every peak
 _SAMPLES = np.union1d(np.linspace(0, 1, 200), np.geomspace(1e-15, 1, 1400))
 
 
@@ -67,4 +69,29 @@ def plan_root(neuron: Neuron, region: Interval, tol: float) -> Plan:
         if k + 1 < len(steps):
             square = plan.product(square, plan.real_square(factor), 2) * a**2
     plan.result, plan.extra_error = root * reach**0.5, error * reach**0.5
+    return plan
+
+
+def plan_reciprocal(neuron: Neuron, region: Interval, ends: Array, tol: float) -> Plan | None:
+    """1 / d, where d is linear, keeps its sign, and has these values at the region's ends.
+
+    Goldschmidt's step keeps y d = 1 - e, as y -> y (1 + e) and e -> e^2. Centring e after each
+    makes it a Chebyshev polynomial, so three squares double the degree of a near-best fit.
+    """
+    middle, largest = float(ends.mean()), 1 / float(np.abs(ends).min())
+    slope = float(ends[0] - ends[1]) / (2 * middle)
+    radii = [abs(slope)]  # of e, before each step
+    while radii[-1] * largest > 0.5 * tol:
+        if len(radii) > _MOST_DOUBLINGS:
+            return None
+        radii.append(radii[-1] ** 2 / (2 - radii[-1] ** 2))
+    t = np.cos(np.linspace(0, np.pi, 12 * 2 ** len(radii) + 1))
+    plan = _plan(neuron, region, region.center + region.radius * t)
+    y, e = Form({}, 1 / middle), (Form.of(0) - region.center) * (slope / region.radius)
+    for k, radius in enumerate(radii[:-1], 2):
+        size, scale = float(np.abs(y(plan.values)).max()), 2 / (2 - radius**2)
+        y = plan.product(y * (1 / size), (e + 1) * 0.5, 2) * (2 * size * scale)
+        if k < len(radii):
+            e = (plan.real_square(e) - radius**2 / 2) * scale
+    plan.result, plan.extra_error = y, radii[-1] * largest
     return plan

@@ -7,7 +7,8 @@ import numpy as np
 
 from netwright.activation.smoothness import polyharmonic_order
 from netwright.approximate.circuit import blocks, quadratics
-from netwright.approximate.circuit.decompose import radicands
+from netwright.approximate.circuit.decompose import is_affine, radicands
+from netwright.approximate.circuit.iterations import plan_reciprocal
 from netwright.approximate.neuron import Neuron
 from netwright.approximate.ridge.growth import fit_ridge
 from netwright.approximate.ridge.sums import as_block
@@ -26,6 +27,7 @@ from netwright.model.regions import Interval
 from netwright.rigorous.zeros import zeros
 
 _MOST_DEGREE = 400
+_LEAST_DOUBLED = 16  # a degree from which three squares a doubling beat one square a degree
 _OVERSHOOT = 1e-8  # of a range: an inexact argument may pass a root at its end by this much
 
 
@@ -101,6 +103,20 @@ def _by_polynomial(
     plan = planner(neuron, target.region, series, incoming / target.lipschitz)
     plan.extra_error = error
     return Unary(plan, plan.sensitivities()[0][0], error)
+
+
+def _by_doubling(neuron: Neuron, g: Expr, target: _Target, incoming: float) -> Unary | None:
+    """The reciprocal of a linear function, on the range that its inexact argument may reach."""
+    if not g.real or g is al.ZERO or not is_affine(al.power(g, -1)):
+        return None
+    region, (first, last) = target.region, 1 / target.y[[0, -1], 0]
+    # Capped, so that the wider range stays clear of the pole.
+    slack = min(incoming, 0.1 * np.abs(target.y).max()) / target.lipschitz
+    beyond = (last - first) * slack / (2 * region.radius)
+    ends = np.array([first - beyond, last + beyond])
+    wider = Interval(region.lo - slack, region.hi + slack)
+    plan = plan_reciprocal(neuron, wider, ends, target.tol) if ends.prod() > 0 else None
+    return Unary(plan, plan.sensitivities()[0][0], plan.extra_error) if plan else None
 
 
 def _by_corners(neuron: Neuron, target: _Target, incoming: float, frugal: bool) -> Unary:
@@ -189,4 +205,6 @@ def fit_unary(
         floor = len(series) * np.abs(series[1:]).sum() * blocks.choose(neuron, curved, 0.0)[1]
         if fitted.error <= error + floor:
             return fitted
+    if len(series) > _LEAST_DOUBLED and (doubled := _by_doubling(neuron, g, target, incoming)):
+        return doubled
     return _by_polynomial(neuron, target, series, error, incoming, frugal)
