@@ -39,7 +39,7 @@ MUTANTS = {
         ("prove/squares.py", "self.in_reach &= inside", "self.lost &= False"),
         ("prove/layers.py", "require(near,", "require(True,"),
         ("prove/layers.py", "require(in_order,", "require(True,"),
-        ("prove/stages.py", "+ slope * incoming), domain", "), domain"),
+        ("prove/stages.py", "jitter) + slope * incoming)", "jitter))"),
         ("prove/stages.py", "total += abs(weight) * operands[index].error", "pass"),
         ("prove/squares.py", "linear = node.deviation + rounding", "linear = rounding"),
         ("prove/squares.py", "require(block.reach == unit,", "require(True,"),
@@ -73,6 +73,11 @@ MUTANTS = {
         ("prove/carries.py", "errors += _past_corner(expansion, offsets, radii)", "pass"),
         ("prove/carries.py", "both, found.miss + 32", "both, 32"),
         ("prove/layers.py", "return values.minus(bent, self.radii)", "return values"),
+    ],
+    "bundles": [
+        ("prove/bundles.py", "flat.error + leftover + ", "flat.error + "),
+        ("prove/bundles.py", "dot_up(np.abs(weights), spread)", "np.abs(weights @ spread)"),
+        ("prove/bundles.py", "if not np.all(leftover <=", "if not np.all(0 <="),
     ],
     "engineering": [
         ("rigorous/identities.py", "{x: root})[0]) is al.ZERO", "{x: root})[0]) is not None"),

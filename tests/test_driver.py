@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import netwright as nw
+from netwright import progress
 from netwright.driver.loop import solve
 from netwright.driver.outcome import Route
 from netwright.driver.request import Candidate, Request
@@ -13,6 +14,7 @@ from netwright.model.domain import Domain
 from netwright.model.limits import Limits
 from netwright.model.problem import Problem
 from netwright.model.target import Formulas
+from netwright.refine.search import Ladder
 
 PROBLEM = Problem(Formulas.of("abs(x)", Domain.of({"x": (-1, 1)})), Accuracy(0.01))
 REQUEST = Request(PROBLEM, Limits(as_activation("relu"), "float64"), require_proof=True)
@@ -58,3 +60,12 @@ def test_no_network_passes_a_limit():
             candidate("wide", spare=3),
             request=Request(PROBLEM, Limits(as_activation("relu"), "float64", width=4)),
         )
+
+
+def test_a_slow_search_for_a_sturdy_network_leaves_time_for_a_construction(monkeypatch):
+    fits, on_rung = [], Ladder.on_rung
+    monkeypatch.setattr(progress, "seconds_left", lambda: 10 - 5 * len(fits))
+    monkeypatch.setattr(Ladder, "on_rung", lambda *args: fits.append(on_rung(*args)) or fits[-1])
+    result = nw.compile("sin(3*x*y)", {"x": (-1, 1), "y": (0, 2)}, tol=1e-6, activation="tanh")
+    assert len(fits) == 1
+    assert result.certificate.kind == "proved"

@@ -65,3 +65,12 @@ def test_rounding_errors_make_no_registers():
         columns = [{row: w for row, w in enumerate(c.tolist()) if w} for c in table.T]
         kept, merged = span(columns, np.ones(14))
         assert len(kept) <= 6 and np.abs(table[:, kept] @ merged - table).max() < 1e-9
+
+
+@pytest.mark.parametrize("third", [{}, {0: 1.0}, {150: 1.0}])
+def test_long_columns_are_merged_only_if_they_are_dependent(third):
+    first, second = np.random.default_rng(0).normal(size=(2, 200))
+    columns = [dict(enumerate(row.tolist())) for row in (first, second, first - 2 * second)]
+    columns[2] |= third
+    assert len(span(columns, np.ones(3))[0]) == 2 + len(third)
+    assert span([*columns[:2], {3: 1.0}, {3: 2.0}], np.ones(4))[0] == [0, 1, 2]

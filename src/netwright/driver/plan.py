@@ -2,15 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
+from netwright import progress
 from netwright.activation.analysis import Analysis, analyze
 from netwright.approximate.sources import SOURCES, has_corners, ranked, registers, sources
 from netwright.driver.conditional import stand_in
 from netwright.driver.constructed import Construction, widths
 from netwright.driver.corridors import corridor_attempts
+from netwright.driver.loop import search
 from netwright.driver.outcome import Log, Route
 from netwright.driver.refined import MOST_DIMENSIONS, is_within_reach, refine_to_size, refine_within
 from netwright.driver.request import Method, Request
@@ -21,6 +23,7 @@ from netwright.refine.terrain import is_piecewise_linear
 
 UNIVARIATE = ("piecewise", "continuum", "continuum-one-sided")
 _LEAST_MILD = 1e-4  # relative error: a mild carry of a smooth activation errs by about this much
+_RESERVED_TIME = 0.6  # of `seconds`: over a half, since a fit that has begun runs to its end
 
 
 def has_polylines(request: Request) -> bool:
@@ -53,7 +56,9 @@ def _constructions(request: Request, method: Method, log: Log) -> Iterator[Route
     )
 
 
-def _refined(request: Request, log: Log, ladder: Sequence[float] = ()) -> Iterator[Route]:
+def _refined(
+    request: Request, log: Log, ladder: Sequence[float] = (), settled: Callable[[], bool] = bool
+) -> Iterator[Route]:
     """At each width in turn. Once a sturdy network is known, only smaller ones are tried."""
     problem, limits, most = request.problem, request.limits, math.inf
     if log.best and log.sturdy:
@@ -61,9 +66,28 @@ def _refined(request: Request, log: Log, ladder: Sequence[float] = ()) -> Iterat
         limits = replace(limits, units=max(units - 1, 1))
     for width in ladder or widths(problem, limits)[: 3 if limits.narrowest else 1]:
         narrowed = replace(request, limits=replace(limits, width=width))
-        yield Route("refine", partial(refine_within, narrowed, most))
+        yield Route("refine", partial(refine_within, narrowed, most, settled))
         if log.accepted:
             return
+
+
+class _Reserve:
+    """The constructions, which wait until refining fails or has used its share of a time limit."""
+
+    def __init__(self, request: Request, log: Log) -> None:
+        self.request, self.log = request, log
+        self.seconds = progress.seconds_left() * _RESERVED_TIME
+
+    @cached_property
+    def routes(self) -> Iterator[Route]:
+        """Those not yet tried."""
+        return _constructions(self.request, "auto", self.log)
+
+    def step_in(self) -> bool:
+        """Whether a network is accepted. If none is, refining goes on."""
+        if progress.seconds_left() < self.seconds:
+            search(self.request, self.routes, self.log)
+        return self.log.accepted
 
 
 def _narrowest(request: Request, log: Log, refining: bool) -> Iterator[Route]:
@@ -99,8 +123,9 @@ def _automatic(request: Request, log: Log) -> Iterator[Route]:
     if limits.narrowest:
         yield from _narrowest(request, log, bool(promising or limited))
         return
+    reserve = _Reserve(request, log)
     if promising or limited:
-        yield from _refined(request, log)
+        yield from _refined(request, log, settled=reserve.step_in)
     loose = problem.accuracy.limit >= _LEAST_MILD * problem.size
     if loose and not (log.sturdy or has_corners(problem)) and isinstance(problem.goal, Formulas):
         mild = Construction(problem, outward, mild=True).routes(
@@ -108,7 +133,7 @@ def _automatic(request: Request, log: Log) -> Iterator[Route]:
         )
         yield next(mild)
     if not log.accepted:
-        yield from _constructions(request, "auto", log)
+        yield from reserve.routes
 
 
 def _sized(request: Request, method: Method) -> Iterator[Route]:

@@ -1,7 +1,7 @@
 """The route that fits a small dense network."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -95,8 +95,11 @@ def _on_rung(
             return
 
 
-def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
-    """The smallest network on the ladder that meets the tolerance."""
+def refine_within(
+    request: Request, most_weights: float = math.inf, settled: Callable[[], bool] = bool
+) -> Attempts:
+    """The smallest network on the ladder that meets the tolerance. After each fit that misses,
+    `settled` may find a network elsewhere, and so end the search."""
     problem, limits = request.problem, request.limits
     ladder = Ladder(problem, limits)
     goal, rungs = _AIM * ladder.pool.tol / ladder.pool.scale, ladder.rungs(most_weights)
@@ -110,6 +113,8 @@ def refine_within(request: Request, most_weights: float = math.inf) -> Attempts:
         miss = math.inf
         for fit in _on_rung(ladder, units, goal, best, work):
             if fit.error <= goal and (yield from _offers(fit, limits, goal)):
+                return
+            if settled():
                 return
             miss = min(miss, fit.peak / goal)
             best = fit if best is None or fit.rms < best.rms else best

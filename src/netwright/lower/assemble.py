@@ -17,6 +17,8 @@ from netwright.model.program import Block, Witness
 from netwright.model.regions import Interval
 from netwright.rigorous import wide
 
+_MOST_HELD = 256  # signals whose ranges are kept apart: a long sum would take quadratic time
+
 
 @dataclass(frozen=True)
 class Affine:
@@ -81,7 +83,7 @@ class _Assembler:
         self.roles: list[Array] = []
         # A block's signal is held less its value at the centre; `shift` is that value.
         self.shift, self.centre = np.zeros((2, program.first[-1]), complex)
-        self.radius = np.zeros(program.first[-1])
+        self.radius, self.finished = np.zeros(program.first[-1]), np.zeros(program.first[-1], bool)
         self.centre[: len(regions)] = self.reference = np.array(
             [r.center for r in regions], complex
         )
@@ -155,6 +157,7 @@ class _Assembler:
             if batch.stop < len(block.bias):
                 self.radius[signals] = _partial_radii(block, self.activation)[:, batch.stop - 1]
             else:
+                self.finished[signals] = True
                 self.centre[signals], self.radius[signals] = (
                     block.centre - self.shift[signals],
                     block.radius,
@@ -170,6 +173,18 @@ class _Assembler:
             np.append(self.held, np.array(new, int)[mask])[live],
             content[:, live],
         )
+        if len(self.held) > _MOST_HELD:
+            self._gather()
+
+    def _gather(self) -> None:
+        """Finished signals that only one register holds count as one, in the place of the first."""
+        alone = self.finished[self.held] & (np.count_nonzero(self.content, axis=0) == 1)
+        for row in self.content[np.count_nonzero(self.content[:, alone], axis=1) > 1]:
+            columns = np.flatnonzero(alone & (row != 0))
+            first, signals = columns[0], self.held[columns]
+            self.centre[signals[0]] = row[columns] @ self.centre[signals] / row[first]
+            self.radius[signals[0]] = np.abs(row[columns] / row[first]) @ self.radius[signals]
+            self.content[:, columns[1:]] = 0
 
     def layer(self, layer: Layer) -> None:
         carry, units = self.carry, [self._units(batch) for batch in layer.batches]

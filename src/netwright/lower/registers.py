@@ -11,12 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netwright.arrays import Array
+from netwright.arrays import NONZERO, Array
 
 Column = dict[int, complex]
 
 _CANCELLED = 2e-14  # an entry this small beside its terms is a rounded 0
 _SWAMPED = 8
+_LONG = 64  # entries: eliminating such columns at every layer would take quadratic time
+_PLAINLY_INDEPENDENT = 1e-3  # a singular value, of columns of length 1
 
 
 def _rebalance(kept: list[int], matrix: Array, radii: Array) -> None:
@@ -66,12 +68,26 @@ class _Reduced:
         )[-1]
 
 
+def _apart(columns: list[Column]) -> set[int]:
+    """The long columns, if a few rows that no other column has show them to be independent."""
+    long = [k for k, column in enumerate(columns) if len(column) > _LONG]
+    last = {row for k in long for row in itertools.islice(reversed(columns[k]), _LONG // 4)}
+    rows = last.difference(*(column for column in columns if len(column) <= _LONG))
+    if not 0 < len(long) <= min(len(rows), _LONG):
+        return set()
+    sample = np.array([[columns[k].get(row, 0) for k in long] for row in rows], complex)
+    sample /= np.linalg.norm(sample, axis=0) + NONZERO
+    return set(long) if np.linalg.svdvals(sample)[-1] > _PLAINLY_INDEPENDENT else set()
+
+
 def span(columns: list[Column], radii: Array) -> tuple[list[int], Array]:
     """The earliest independent columns, and the matrix that adds all the values into those."""
-    sharing = Counter(itertools.chain.from_iterable(columns))
+    apart = _apart(columns)
+    sharing = Counter(row for k, column in enumerate(columns) if k not in apart for row in column)
     kept, echelon, merges = list[int](), dict[int, _Reduced](), list[tuple[int, Column]]()
     for index, column in enumerate(columns):
-        if any(sharing[row] == 1 for row in column):  # independent, and of no use to the others
+        # Such a column is independent, and of no use to the others.
+        if index in apart or any(sharing[row] == 1 for row in column):
             kept.append(index)
             continue
         rest = _Reduced(dict(column), dict(zip(column, map(abs, column.values()), strict=True)), {})

@@ -30,8 +30,9 @@ class Signals:
 
     def __init__(self, program: Program, parts: int) -> None:
         self.definitions, self.parts = program.definitions, parts
-        self.middle, self.spread = np.zeros((2, program.first[-1] * parts))
-        self._made = np.zeros(program.first[-1] * parts, bool)
+        self._unused = program.first[-1] * parts  # the names from here on are for `spare`
+        self.middle, self.spread = np.zeros((2, 2 * self._unused))
+        self._made = np.zeros(self._unused, bool)
         self._sums: dict[int, Flat] = {}
         for k, region in enumerate(program.domain.regions):
             lo, hi = (np.array([*end, 0.0][:parts]) for end in region.box())
@@ -42,6 +43,12 @@ class Signals:
 
     def make(self, names: Array, middle: Array, spread: Array) -> None:
         self.middle[names], self.spread[names], self._made[names] = middle, spread, True
+
+    def spare(self, spread: Array) -> Array:
+        """Names that no signal has, for values within `spread` of 0."""
+        names = self._unused + np.arange(len(spread))
+        self.spread[names], self._unused = spread, self._unused + len(spread)
+        return names
 
     def flatten(self, forms: Sequence[Form]) -> Flat:
         pending = [s for form in forms for s in form.terms if s in self.definitions]

@@ -17,17 +17,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netwright import progress
-from netwright.arrays import EPS, NONZERO, TINY, Array, norm, quiet
+from netwright.arrays import EPS, NONZERO, TINY, Array, quiet
 from netwright.errors import OutOfReachError, require
 from netwright.model.network import Network
 from netwright.model.program import Block, Form, Witness
 from netwright.prove import carries
+from netwright.prove.bundles import LEAST_BUNDLED, Bundles, alike
 from netwright.prove.context import Deviations
 from netwright.prove.expansion import Expansion
 from netwright.prove.forms import Signals
 from netwright.prove.profile import Profile, profile, real_layers, unit_errors
 from netwright.rigorous import wide
-from netwright.rigorous.affine import EXACT, ROUNDING, Rows, pair
+from netwright.rigorous.affine import EXACT, ROUNDING, Rows, explained, pair
 from netwright.rigorous.pieces import Layer
 from netwright.rigorous.rounding import UP, Arithmetic, dot_up, norm_up, up
 
@@ -57,15 +58,6 @@ class _Open:
     seen: int = 0
 
 
-def _shares(rows: Array, outputs: Array) -> Array:
-    """Weights with which the outputs nearly add up to each row. Any weights would be sound."""
-    norms = norm(outputs)
-    norms[norms <= 1e-13 * norms.max()] = np.inf
-    share = rows @ np.linalg.pinv(outputs / norms[:, None], 1e-9)
-    share[np.abs(share) <= EPS * np.abs(rows).sum(axis=1)[:, None]] = 0
-    return share / norms
-
-
 def _relation(item: _Open) -> tuple[Array, Array, Array]:
     """A block's outputs, less their middles, are relation @ (its own symbols) + constant.
 
@@ -91,7 +83,7 @@ class _Checker:
         self.parts, self.arithmetic = len(self.activation.graph), arithmetic
         self.expansion = Expansion(self.activation, *map(complex, witness.base))
         self.signals = Signals(self.program, self.parts)
-        count = network.inputs * self.parts
+        self.bundles, count = Bundles(self.signals), network.inputs * self.parts
         self.names, self.radii = np.arange(count), pair(self.signals.spread[:count])
         self.fresh = len(self.signals.middle)  # the next unused name
         self.rows = Rows.zeros(0, count)
@@ -147,7 +139,7 @@ class _Checker:
 
     def _intended(self, forms: Sequence[Form]) -> Rows:
         """The program's forms, in the current symbols."""
-        flat = self.signals.flatten(forms)
+        flat = self.bundles.rewritten(self.signals.flatten(forms))
         values, weight = self._values(flat.names), flat.coefficients[:, :-1]
         rows = values.mapped(weight[..., 0], flat.coefficients[:, -1], self.radii)
         rows.remainder += dot_up(np.abs(weight[..., 1]), values.size(self.radii))
@@ -166,9 +158,7 @@ class _Checker:
         relation, constant, error = _relation(item)
         # The outputs' own rows come last: if some depend on others, these say how.
         held = np.vstack([wide.of(self.rows.matrix[:, own]), relation])
-        share = _shares(held[..., 0] * radii, relation[..., 0] * radii)
-        leftover = dot_up(wide.size(wide.add(held, -wide.matmul(share, relation))), radii)
-        leftover += wide.ERROR * (wide.size(held) @ radii)
+        share, leftover = explained(held, relation, radii)
         sizes = np.inf if needed else np.abs(self.rows.matrix) @ self.radii[:, EXACT]
         if np.any(leftover[:count] > 1e-4 * sizes + 2 * TINY):
             return  # half way through a two-layer carry, the rows are not yet sums of the outputs
@@ -237,6 +227,22 @@ class _Checker:
         folded = dot_up(np.abs(self.rows.matrix[:, dropped]), self.radii[dropped])
         self.rows.remainder = (self.rows.remainder + folded) * UP
         self._keep_columns(~dropped)
+
+    def _bundle(self) -> None:
+        """Put a few symbols in place of many signals that the rows hold only as one sum."""
+        free = np.flatnonzero((self.names >= 0) & (self.names < len(self.signals.middle)))
+        if len(free) < 2 * LEAST_BUNDLED:
+            return
+        free = free[[name not in self.dependent for name in self.names[free].tolist()]]
+        group = free[alike(self.rows.matrix[:, free])] if len(free) else free
+        if len(group) < LEAST_BUNDLED:
+            return
+        sizes = np.abs(self.rows.matrix) @ self.radii[:, EXACT]
+        if made := self.bundles.make(self.names[group], self.rows.matrix[:, group], sizes):
+            names, share, leftover = made
+            self.rows.remainder = (self.rows.remainder + pair(leftover)) * UP
+            self._keep_columns(np.delete(np.arange(len(self.names)), group))
+            self._add_columns(names, pair(self.signals.spread[names]), share)
 
     def _units(self, item: _Open, drift: Rows) -> Rows:
         """The next units' values, but for their own symbols. Their inputs are off by `drift`:
@@ -326,6 +332,7 @@ class _Checker:
         columns = np.vstack([columns, np.zeros((len(self.pinned), columns.shape[1]))])
         self._add_columns(np.append(names, np.full(len(shared), _ERROR)), radii, columns)
         self._simplify()
+        self._bundle()
 
     def start(self, layer: Layer) -> None:
         """The first layer, on inputs that were rounded to the dtype."""

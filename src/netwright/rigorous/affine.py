@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netwright.arrays import EPS, TINY, Array, sparse_product
+from netwright.arrays import EPS, TINY, Array, norm, sparse_product
 from netwright.rigorous import wide
 from netwright.rigorous.rounding import UP, dot_up, is_power_of_two
 
@@ -21,6 +21,20 @@ def pair(exact: ArrayLike, rounding: ArrayLike = 0.0) -> Array:
     result = np.empty((*np.shape(exact), 2))
     result[..., EXACT], result[..., ROUNDING] = exact, rounding
     return result
+
+
+def explained(rows: Array, basis: Array, radii: Array) -> tuple[Array, Array]:
+    """For double-double matrices: weights with which the basis nearly adds up to each row, and a
+    bound on |rows - weights @ basis| @ radii, but for underflow. Any weights would be sound."""
+    scaled, wanted = basis[..., 0] * radii, rows[..., 0] * radii
+    norms = norm(scaled)
+    norms[norms <= 1e-13 * norms.max()] = np.inf
+    share = wanted @ np.linalg.pinv(scaled / norms[:, None], 1e-9)
+    share[np.abs(share) <= EPS * np.abs(wanted).sum(axis=1)[:, None]] = 0
+    share /= norms
+    leftover = wide.size(wide.add(rows, -wide.matmul(share, basis)))
+    terms = wide.size(rows) + np.abs(share) @ wide.size(basis)
+    return share, dot_up(leftover + (len(basis) + 3) * wide.ERROR * terms, radii)
 
 
 @dataclass
