@@ -265,3 +265,11 @@ def test_time_that_runs_out_in_a_proof_is_not_called_a_miss(monkeypatch):
     monkeypatch.setattr(trial, "checkers", lambda *_: ())
     with pytest.raises(nw.ToleranceError, match=r"Time ran out .* its proof is missing"):
         nw.compile("x*y", {"x": (0, 1), "y": (0, 1)}, tol=1e-6, seconds=60)
+
+
+def test_outputs_that_share_more_values_than_the_width_holds_build_them_twice():
+    targets = ["+".join(f"{f}(x*(y+{k}/9))" for k in range(9)) for f in ("sin", "cos")]
+    domain = {"x": "0:1", "y": "0:1"}
+    result = nw.compile(targets, domain, tol=1e-5, max_width=10, method="circuit")
+    assert oracle.error(result, targets, domain, "relu", 200) <= 1e-5
+    assert result.network.units < 20_000  # the shallow circuits, tried next, are far larger

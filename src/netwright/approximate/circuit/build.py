@@ -38,6 +38,7 @@ _WEIGHTS = {
 }
 _CONICS = ("quotient", "hypotenuse")
 _MOST_NODES = 20_000
+_MOST_REPEATS = 4  # the growth that unsharing may cause: nested sharing grows exponentially
 _STEEP = 1e3  # a node's largest slope, over its mean one
 
 
@@ -197,13 +198,23 @@ def build_circuit(
     return builder.finish(made)
 
 
+def _repeats_little(roots: Sequence[Expr]) -> bool:
+    """Whether nodes are shared, and building each one again for each reader is affordable."""
+    recipes, sizes = decompose(roots, Decomposer(False)), dict[Expr, int]()
+    for e, recipe in recipes.items():
+        sizes[e] = (recipe.kind != "input") + sum(sizes[a] for a in recipe.operands)
+    count = sum(size > 0 for size in sizes.values())
+    return count < sum(sizes[root] for root in roots) <= _MOST_REPEATS * count
+
+
 def circuits(
     neuron: Neuron, roots: Sequence[Expr], domain: Domain, tol: float
 ) -> Iterator[Program]:
     """The smallest circuit first, and then those that need fewer registers or fewer layers."""
     kinds = [(0, "wide"), (0, "frugal")]
-    kinds += (
-        [(2, "wide"), (1, "wide"), (1, "unshared")] if neuron.activation.ramp else [(0, "unshared")]
-    )
+    if not neuron.activation.ramp or _repeats_little(roots):
+        kinds.append((0, "unshared"))
+    if neuron.activation.ramp:
+        kinds += [(2, "wide"), (1, "wide"), (1, "unshared")]
     for folds, style in kinds:
         yield build_circuit(replace(neuron, folds=folds), roots, domain, tol, style)
