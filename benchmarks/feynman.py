@@ -5,7 +5,8 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.measure import compile_timed, data_folder, row, table, warm_up
+import netwright as nw
+from benchmarks.measure import compile_timed, data_folder, row, table, timed, warm_up
 from tests import oracle
 
 
@@ -19,18 +20,20 @@ def _compile(formula, domain, **tolerance):
 
 
 def _growth():
+    def measure(name, count, formula, domain, tol):
+        seconds, result = timed(nw.compile, formula, domain, tol=tol)
+        assert oracle.error(result, formula, domain, "relu", 1000) <= tol
+        row(name, count, seconds, result.network.units)
+
     table("Growth with a formula", "formula", "terms", "seconds", "units")
     for count in (30, 300):
         terms = (f"sin(v{k % 8}*(v{(k + 3) % 8}+{k}/{count}))" for k in range(count))
         formula, domain = "+".join(terms), {f"v{k}": (0, 1) for k in range(8)}
-        seconds, (units, _) = _compile(formula, domain, tol=1e-5 * count)
-        row("sines of 8 variables", count, seconds, units)
+        measure("sines of 8 variables", count, formula, domain, 1e-5 * count)
     for count in (100, 1000):
         domain = {f"v{k}": (0, 1) for k in range(count)}
-        seconds, (units, _) = _compile(
-            "+".join(f"{v}**2" for v in domain), domain, tol=1e-4 * count
-        )
-        row("a square of each variable", count, seconds, units)
+        formula = "+".join(f"{v}**2" for v in domain)
+        measure("a square of each variable", count, formula, domain, 1e-4 * count)
 
 
 def _keeps_one_sign(formula, domain):
