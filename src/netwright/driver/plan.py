@@ -57,7 +57,10 @@ def _constructions(request: Request, method: Method, log: Log) -> Iterator[Route
 
 
 def _refined(
-    request: Request, log: Log, ladder: Sequence[float] = (), settled: Callable[[], bool] = bool
+    request: Request,
+    log: Log,
+    ladder: Sequence[float] = (),
+    settled: Callable[[], bool] = lambda: False,
 ) -> Iterator[Route]:
     """At each width in turn. Once a sturdy network is known, only smaller ones are tried."""
     problem, limits, most = request.problem, request.limits, math.inf

@@ -96,7 +96,7 @@ def _on_rung(
 
 
 def refine_within(
-    request: Request, most_weights: float = math.inf, settled: Callable[[], bool] = bool
+    request: Request, most_weights: float = math.inf, settled: Callable[[], bool] = lambda: False
 ) -> Attempts:
     """The smallest network on the ladder that meets the tolerance. After each fit that misses,
     `settled` may find a network elsewhere, and so end the search."""
