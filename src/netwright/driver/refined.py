@@ -28,6 +28,7 @@ _FIRST_GROWN = 10  # units, from which the best smaller fit is grown before new 
 _FIRST_VERDICT = 15  # units, from which a search may be given up
 _NEAR = 10.0  # a miss that a luckier start may make up
 _CLOSE = 3.0  # and one that is worth the full work even at a corner
+_LAST_RESORT = 3  # times the work, for a close search that has no other route after it
 _SPECTRAL = 3.0  # a power of the units
 _FAR = 300.0  # after a rung that misses by more, the next is skipped
 # By real dimensions: the least relative error that a small network reaches and a proof can follow.
@@ -120,8 +121,8 @@ def refine_within(
             best = fit if best is None or fit.rms < best.rms else best
         misses.append((units, miss))
         skip = miss > _FAR
-        if miss < _CLOSE:
-            work = _WORK
+        if miss < _CLOSE:  # with few bits, no construction will follow
+            work = _WORK * (_LAST_RESORT if limits.bits else 1)
         if ladder.work > work or _is_hopeless(misses, rungs[-1], limits, ladder.work / work):
             break
     require(best, "no shape fits within the limits")
