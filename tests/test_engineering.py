@@ -273,11 +273,3 @@ def test_outputs_that_share_more_values_than_the_width_holds_build_them_twice():
     result = nw.compile(targets, domain, tol=1e-5, max_width=10, method="circuit")
     assert oracle.error(result, targets, domain, "relu", 200) <= 1e-5
     assert result.network.units < 20_000  # the shallow circuits, tried next, are far larger
-
-
-def test_a_circuit_whose_rounding_is_far_over_tol_is_not_built_again(monkeypatch):
-    judged, judge = [], loop.judge
-    monkeypatch.setattr(loop, "judge", lambda *args: judged.append(judge(*args)) or judged[-1])
-    with pytest.raises(nw.ToleranceError, match="raise tol to"):
-        nw.compile("abs(x-0.8)-y**3/2", {"x": "0:1", "y": "-1:1"}, tol=4e-15, method="circuit")
-    assert len(judged) == 1

@@ -191,8 +191,6 @@ class Construction:
             miss, farthest = trial.seen / self.tol, POLICY.farthest_miss
             if limits.width in self.own_widths and added > POLICY.farthest_narrow:
                 return False  # the next route is wider, and so carries less
-            if limits.activation.ramp and rounding > POLICY.farthest_rounding:
-                return False
             if met:
                 miss = trial.bound / self.tol + rounding
                 farthest = POLICY.farthest_long_proof if long else POLICY.farthest_proof

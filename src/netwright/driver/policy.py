@@ -20,7 +20,6 @@ class Policy:
     progress: float = 0.85  # a retry that leaves more of the miss than this ends the series
     farthest_miss: float = 1e3  # past this, the construction is wrong and not just too coarse
     farthest_narrow: float = 20  # carries that add more are better avoided, if the width is free
-    farthest_rounding: float = 4  # folds and exact carries round alike, whatever a retry aims at
     farthest_proof: float = 200  # the same for a proof of a network that is within tol
     farthest_long_proof: float = 1.5  # a long sum gets no nearer to a proof by growing
     long_fit: int = 150  # units: such a fit takes seconds
